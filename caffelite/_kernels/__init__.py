@@ -1,0 +1,1 @@
+"""Compiled loops, built from the sources in pyx/. They know arrays, not layers."""
