@@ -1,0 +1,1 @@
+"""Storage, blobs, layers and the steps that they bind."""

@@ -1,0 +1,319 @@
+"""Layer: the base of built-in layers and of users' Python layers alike."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from caffelite.core import context
+from caffelite.core.blob import Blob, BlobVec
+from caffelite.core.epilogue import NO_EPILOGUE, Epilogue, Stage
+from caffelite.core.randomness import RandomStream
+from caffelite.core.step import Step
+from caffelite.core.storage import Array, Shape
+from caffelite.errors import DefinitionError, ShapeError, UsageError, located
+from caffelite.proto.caffe_pb2 import LayerParameter
+
+Blobs = Sequence[Blob]
+BlobCount = int | tuple[int, int | None]  # Exactly; or at least and at most.
+
+
+class Phase(enum.IntEnum):
+    """A number, as in BVLC Caffe, that prints as its name, as in py-faster-rcnn's fork."""
+
+    TRAIN = 0
+    TEST = 1
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def describe(param: LayerParameter) -> str:
+    """How messages name a layer."""
+    return f'layer "{param.name}" ({param.type})' if param.name else f"{param.type} layer"
+
+
+class Layer:
+    """Computes top blobs from bottom blobs, and their gradients in the other direction.
+
+    A Python layer overrides `setup`, `reshape`, `forward` and `backward`, as in pycaffe.
+
+    A built-in layer leaves those alone and writes `configure`, `shape_tops`, `forward_cpu` and
+    `backward_cpu`. A hot one adds `bind_*` methods, which return a Step, or None to decline.
+    """
+
+    # What the net needs to know. One that depends on the definition is set in `__init__`.
+    num_bottoms: BlobCount = (0, None)
+    num_tops: BlobCount = (0, None)
+    one_top_per_bottom = False
+    is_loss = False  # The first top is optional, and has loss weight 1 by default.
+    is_input = False  # The tops are the net's inputs.
+    runs_in_place = False  # Both passes are right if top[i] is bottom[i]; else the net copies.
+    backward_reads_top = True  # So the net keeps a copy if a later layer overwrites a top.
+    shares_bottom_data = False  # The tops are bottom[0]'s memory; in place, it changes nothing.
+    shapes_depend_on_values = False  # So it reshapes on every pass.
+    keeps_stage_inputs = False  # Its kernels can fill `Learned.kept_input`.
+    frozen_params: ClassVar[frozenset[int]] = frozenset()  # Statistics: solvers leave them alone.
+
+    param: LayerParameter
+    type: str
+    phase: Phase
+    param_str: str
+    blobs: BlobVec
+    dtype: np.dtype[Any]
+    needs_backward: bool  # If false, nothing need be kept for a backward pass.
+    param_propagate_down: list[bool]  # Missing entries are true.
+    progress: context.Progress
+    random_stream: RandomStream
+    _param_shapes: list[Shape]
+    _alone: dict[object, Step]
+    _alone_key: object
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        # Here and not in __init__, which Python layers replace without calling it.
+        self = super().__new__(cls)
+        self.blobs, self.dtype = BlobVec(), np.dtype(np.float32)
+        self.needs_backward, self.param_propagate_down = True, []
+        self.progress, self.random_stream = context.Progress(), RandomStream()
+        self._param_shapes, self._alone, self._alone_key = [], {}, None
+        self.adopt_definition(LayerParameter(type="Python"))
+        return self
+
+    def __init__(self, param: LayerParameter | None = None) -> None:
+        if param is not None:
+            self.adopt_definition(param)
+
+    def __init_subclass__(cls) -> None:
+        if "setup" in vars(cls):
+            cls.setup = _taking_dtype(cls.setup)  # type: ignore[method-assign]
+        if "forward" in vars(cls):  # A Python layer: nothing is known of what it does.
+            for name in ("runs_in_place", "shapes_depend_on_values"):
+                setattr(cls, name, vars(cls).get(name, True))
+
+    def adopt_definition(self, param: LayerParameter) -> None:
+        self.param, self.type, self.phase = param, param.type, Phase(param.phase)
+        self.param_str = self.param_str_ = param.python_param.param_str
+
+    def __repr__(self) -> str:
+        name = self.param.name if isinstance(self.param, LayerParameter) else ""
+        return f"<{type(self).__name__} {name!r}, params {[blob.shape for blob in self.blobs]}>"
+
+    # pycaffe's life cycle
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        """Check the definition, make the parameters and shape the tops. Called once."""
+        _take_dtype(self, bottom, top)
+        with located(layer=describe(self.param)):
+            self._check_blob_counts(bottom, top)
+            self.blobs.clear()
+            self.configure(bottom, top)
+            self._param_shapes = [blob.shape for blob in self.blobs]
+            self.shape_tops(bottom, top)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        """Shape the tops to suit the bottoms."""
+        with located(layer=describe(self.param)):
+            shapes = [blob.shape for blob in self.blobs]
+            if self._param_shapes and shapes != self._param_shapes:
+                raise ShapeError(f"its parameters are {shapes}, but must be {self._param_shapes}")
+            self.shape_tops(bottom, top)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        """Compute the tops' data."""
+        if self.shapes_depend_on_values:
+            self._alone_key = None
+        self._run_alone(bottom, top, None, lambda: self.bind_forward(bottom, top))
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        """Overwrite the diffs of the chosen bottoms, and add to those of the parameters."""
+        if len(propagate_down) != len(bottom):
+            raise UsageError(f"{len(propagate_down)} propagate_down for {len(bottom)} bottoms")
+        which = (tuple(propagate_down), tuple(self.param_propagate_down))
+        self._run_alone(bottom, top, which, lambda: self.bind_backward(top, which[0], bottom))
+
+    def _run_alone(
+        self, bottom: Blobs, top: Blobs, which: object, bind: Callable[[], Step]
+    ) -> None:
+        """Outside a net, run the very step that a net would bind."""
+        with located(layer=describe(self.param)):
+            if self._alone_key != binding_key((*bottom, *top, *self.blobs)):
+                self.reshape(bottom, top)
+                self._alone = {}
+            if which not in self._alone:
+                self._alone[which] = bind()
+            self._alone[which]()
+            self._alone_key = binding_key((*bottom, *top, *self.blobs))
+
+    def _check_blob_counts(self, bottom: Blobs, top: Blobs) -> None:
+        _check_count("bottom", len(bottom), self.num_bottoms)
+        _check_count("top", len(top), self.num_tops)
+        if self.one_top_per_bottom and len(top) != len(bottom):
+            raise DefinitionError(f"needs one top per bottom, not {len(top)} for {len(bottom)}")
+
+    # The mathematics, for subclasses
+
+    def configure(self, bottom: Blobs, top: Blobs) -> None:
+        """Read and check `self.param`, and append any parameters to `self.blobs`."""
+
+    def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
+        """Check the bottoms' shapes and set the tops'. It may run at any time between passes."""
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        pass
+
+    def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        pass
+
+    def forward_gpu(self, bottom: Blobs, top: Blobs) -> None:
+        """Used in GPU mode if a subclass overrides it."""
+
+    def backward_gpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        """Used in GPU mode if a subclass overrides it."""
+
+    def allows_force_backward(self, bottom_index: int) -> bool:
+        """False for a bottom that has no gradient, such as a label."""
+        return True
+
+    def learns(self, param_index: int) -> bool:
+        """Whether backward has to compute this parameter's gradient."""
+        flags = self.param_propagate_down
+        return param_index >= len(flags) or flags[param_index]
+
+    def snapshot_state(self) -> dict[str, Array]:
+        """What a resumed run needs besides parameters and `random_stream`: a position, say."""
+        return {}
+
+    def restore_state(self, state: dict[str, Array]) -> None:
+        """Go back to a `snapshot_state`, after `random_stream` has. It comes from a file."""
+
+    # Faster kernels, for subclasses
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        """Asked only for non-empty float32 blobs, with an epilogue that `fuses_simd` accepted."""
+        return None
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return None
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        """Asked only in GPU mode for non-empty blobs, with an epilogue from `fuses_gpu`."""
+        return self._python_step("forward_gpu", bottom, top)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return self._python_step("backward_gpu", top, propagate_down, bottom)
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        """Whether `bind_forward_simd` will take this epilogue; it must not decline then."""
+        return False
+
+    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return False
+
+    def bind_fused_backward(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs, epilogue: Epilogue
+    ) -> Step | None:
+        """Backward of this layer and its in-place epilogue at once; None runs each layer's own."""
+        return None
+
+    def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
+        """This layer's forward as a stage for the producer of `bottom[index]`, if it is one.
+
+        When `needs_backward`, the layer's own backward must still work afterwards.
+        """
+        return None
+
+    def bind_forward_rest(self, bottom: Blobs, top: Blobs, written: frozenset[int]) -> Step:
+        """For a layer whose stage is a Window: copy the bottoms that are not `written` already.
+
+        The other channels of the top's channels-last copy must stay as they are.
+        """
+        raise NotImplementedError
+
+    # The choice between them
+
+    def fuses(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        if epilogue.keeps_inputs and not self.keeps_stage_inputs:
+            return False
+        if context.mode.device is not None:
+            return _suits_gpu(bottom, top) and self.fuses_gpu(bottom, top, epilogue)
+        return _suits_simd(bottom, top) and self.fuses_simd(bottom, top, epilogue)
+
+    def bind_forward(self, bottom: Blobs, top: Blobs, epilogue: Epilogue = NO_EPILOGUE) -> Step:
+        """The best forward step for this mode and these blobs, as they are shaped now."""
+        return (
+            self._python_step("forward", bottom, top)
+            or (self.bind_forward_gpu(bottom, top, epilogue) if _suits_gpu(bottom, top) else None)
+            or (self.bind_forward_simd(bottom, top, epilogue) if _suits_simd(bottom, top) else None)
+            or _general_step(self.forward_cpu, bottom, top)
+        )
+
+    def bind_backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> Step:
+        args = top, propagate_down, bottom
+        return (
+            self._python_step("backward", *args)
+            or (self.bind_backward_gpu(*args) if _suits_gpu(bottom, top) else None)
+            or (self.bind_backward_simd(*args) if _suits_simd(bottom, top) else None)
+            or _general_step(self.backward_cpu, *args)
+        )
+
+    def _python_step(self, method: str, *args: Any) -> Step | None:
+        """A step that calls a method, if a subclass has overridden it."""
+        if getattr(type(self), method) is getattr(Layer, method):
+            return None
+        return Step("python").add(functools.partial(getattr(self, method), *args))
+
+
+def binding_key(blobs: Blobs) -> object:
+    """Equal at two moments if steps bound to these blobs at the first are good at the second."""
+    return context.mode, [blob.revision for blob in blobs]
+
+
+def _suits_gpu(bottom: Blobs, top: Blobs) -> bool:
+    return context.mode.device is not None and all(blob.count for blob in (*bottom, *top))
+
+
+def _suits_simd(bottom: Blobs, top: Blobs) -> bool:
+    return context.mode.optimize and all(
+        blob.count and blob.dtype == np.float32 for blob in (*bottom, *top)
+    )
+
+
+def _general_step(method: Callable[..., None], *args: Any) -> Step:
+    def call() -> None:
+        with np.errstate(all="ignore"):  # Infinities and NaNs pass silently, as in any kernel.
+            method(*args)
+
+    return Step("general").add(call)
+
+
+def _take_dtype(layer: Layer, bottom: Blobs, top: Blobs) -> None:
+    """Parameters and tops take the dtype of the first bottom."""
+    for first in (*bottom, *top)[:1]:
+        layer.dtype = layer.blobs.dtype = first.dtype
+        for blob in top:
+            blob.adopt_dtype(first.dtype)
+
+
+def _taking_dtype(setup: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(setup)
+    def wrapper(self: Layer, bottom: Blobs, top: Blobs) -> None:
+        _take_dtype(self, bottom, top)
+        setup(self, bottom, top)
+
+    return wrapper
+
+
+def _check_count(kind: str, count: int, allowed: BlobCount) -> None:
+    least, most = (allowed, allowed) if isinstance(allowed, int) else allowed
+    if count < least or (most is not None and count > most):
+        bounds = f"at least {least}" if most is None else f"{least} to {most}"
+        wanted = least if least == most else bounds
+        raise DefinitionError(f"takes {wanted} {kind} blob(s), but has {count}")

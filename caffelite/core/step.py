@@ -1,0 +1,103 @@
+"""Steps: kernel calls bound ahead to fixed buffers, so that a pass decides nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from caffelite.core.blob import Blob
+from caffelite.core.storage import HOST, Copy, Form, Shape, Storage, aligned_zeros, swap_last_axes
+
+Call = Callable[[], object]
+
+
+class Step:
+    """A list of calls, with the copies of blobs that they read and write.
+
+    The access methods return the buffer to bind a call to: a numpy array, with the channels
+    moved last for CHANNELS_LAST, or a device array. Its contents mean nothing until the step runs.
+    Then everything read is made valid first, and everything written is marked afterwards.
+    """
+
+    __slots__ = ("_calls", "_reads", "_writes", "kernel")
+
+    def __init__(self, kernel: str) -> None:
+        self.kernel = kernel  # The name that `caffelite time` shows.
+        self._calls: list[Call] = []
+        self._reads: list[tuple[Storage, Copy]] = []
+        self._writes: list[tuple[Storage, Copy]] = []
+
+    def add(self, call: Call) -> Step:
+        self._calls.append(call)
+        return self
+
+    def __call__(self) -> None:
+        for storage, _ in self._writes:
+            storage.before_write()
+        for storage, copy in self._reads:
+            storage.before_read(copy)
+        for call in self._calls:
+            call()
+        for storage, copy in self._writes:
+            storage.after_write(copy)
+
+    def read(self, blob: Blob, form: Form = Form.HOST) -> Any:
+        return self._read(blob.data_storage, blob.shape, form)
+
+    def overwrite(self, blob: Blob, form: Form = Form.HOST) -> Any:
+        return self._write(blob.data_storage, blob.shape, form)
+
+    def modify(self, blob: Blob, form: Form = Form.HOST) -> Any:
+        self.read(blob, form)
+        return self.overwrite(blob, form)
+
+    def read_diff(self, blob: Blob, form: Form = Form.HOST) -> Any:
+        return self._read(blob.diff_storage, blob.shape, form)
+
+    def overwrite_diff(self, blob: Blob, form: Form = Form.HOST) -> Any:
+        return self._write(blob.diff_storage, blob.shape, form)
+
+    def modify_diff(self, blob: Blob, form: Form = Form.HOST) -> Any:
+        self.read_diff(blob, form)
+        return self.overwrite_diff(blob, form)
+
+    def _write(self, storage: Storage, shape: Shape, form: Form) -> Any:
+        self._writes.append((storage, Copy.of(shape, form)))
+        return storage.view(shape, form)
+
+    def _read(self, storage: Storage, shape: Shape, form: Form) -> Any:
+        copy = Copy.of(shape, form)
+        if copy.form is Form.CHANNELS_LAST and any(
+            other is storage and held.form is copy.form and held != copy
+            for other, held in self._reads
+        ):
+            return self._read_privately(storage, shape, copy.extent)
+        self._reads.append((storage, copy))
+        return storage.view(shape, form)
+
+    def _read_privately(self, storage: Storage, shape: Shape, extent: Shape) -> Any:
+        """A Storage has one channels-last copy, and this step reads it under two shapes."""
+        self._reads.append((storage, HOST))
+        source = storage.view(extent, Form.HOST)
+        target = aligned_zeros(source.size, source.dtype).reshape(extent[0], extent[2], extent[1])
+        self._calls.insert(0, lambda: swap_last_axes(source, target))
+        return target.reshape(shape[0], *shape[2:], shape[1])
+
+
+class WhenChanged:
+    """A call that runs only if the values of its sources have changed since it last ran.
+
+    It keeps packed, folded or uploaded weights current. Kept on the layer, it outlives steps.
+    """
+
+    __slots__ = ("_sources", "_update", "_versions")
+
+    def __init__(self, sources: Iterable[Blob], update: Call) -> None:
+        self._sources, self._update = tuple(sources), update
+        self._versions: list[int] | None = None
+
+    def __call__(self) -> None:
+        versions = [blob.data_storage.version() for blob in self._sources]
+        if versions != self._versions:
+            self._update()
+            self._versions = versions
