@@ -1,0 +1,81 @@
+"""Answering to the name `caffe`, for scripts and Python layers that import it."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+
+__all__ = ["caffe_alias", "install_as_caffe"]
+
+
+class _AliasImporter(MetaPathFinder, Loader):
+    """Makes `caffe.x.y` the very module `caffelite.x.y`, so that no class exists twice."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if _is_caffe(fullname) and (real := find_spec(_real_name(fullname))):
+            return ModuleSpec(fullname, self, is_package=bool(real.submodule_search_locations))
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        # An import yields what is in sys.modules when the loader returns.
+        sys.modules[module.__name__] = importlib.import_module(_real_name(module.__name__))
+
+
+_importer = _AliasImporter()
+_lock = threading.RLock()
+_installed_for_good = False
+
+
+def _is_caffe(name: str) -> bool:
+    return name.partition(".")[0] == "caffe"
+
+
+def _real_name(name: str) -> str:
+    return "caffelite" + name.removeprefix("caffe")
+
+
+def _take_caffe_modules() -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if _is_caffe(name)}
+
+
+def _install() -> dict[str, ModuleType]:
+    """Returns the modules of another Caffe that had to make way."""
+    displaced = _take_caffe_modules()
+    sys.meta_path.insert(0, _importer)
+    importlib.import_module("caffe")
+    return displaced
+
+
+def install_as_caffe() -> None:
+    """Make `import caffe`, and imports of its submodules, give caffelite in this process."""
+    global _installed_for_good
+    with _lock:
+        _installed_for_good = True
+        if _importer not in sys.meta_path:
+            _install()
+
+
+@contextmanager
+def caffe_alias() -> Iterator[None]:
+    """Like `install_as_caffe`, until the block ends; then any real Caffe has its name back."""
+    with _lock:
+        if _importer in sys.meta_path:
+            yield
+            return
+        displaced = _install()
+        try:
+            yield
+        finally:
+            if not _installed_for_good:
+                sys.meta_path.remove(_importer)
+                _take_caffe_modules()
+                sys.modules.update(displaced)

@@ -1,0 +1,205 @@
+"""Reading and writing whole files, with errors that say what a wrong file appears to be."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+
+from caffelite.errors import CaffeliteError, FileError, LimitError, UsageError, located
+from caffelite.file_kinds import HDF5, HEAD_BYTES, kind_of, mismatch
+
+if TYPE_CHECKING:
+    import h5py
+
+__all__ = [
+    "StrPath",
+    "atomic_write",
+    "create_hdf5",
+    "decode_text",
+    "open_hdf5",
+    "read_bytes",
+    "read_head",
+    "read_text",
+    "wrong_file",
+]
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 2**31 - 1
+
+
+def file_name(path: StrPath, what: str) -> str:
+    """A path as a string, or an error for what cannot be one."""
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"the {what} must be given as a path, not as {type(path).__name__}")
+    name = os.fspath(path)
+    if not name or "\0" in name:
+        raise FileError(f"{name!r} cannot be the path of the {what}")
+    return name
+
+
+@contextmanager
+def _opened(path: StrPath, what: str) -> Iterator[BinaryIO]:
+    name = file_name(path, what)
+    with located(file=name):
+        try:
+            with open(name, "rb") as stream:
+                yield stream
+        except FileNotFoundError as error:
+            where = "" if os.path.isabs(name) else f" in the working directory {_cwd()}"
+            raise FileError(f"cannot read the {what}: no such file{where}") from error
+        except OSError as error:
+            raise FileError(f"cannot read the {what}: {error.strerror or error}") from error
+
+
+def _cwd() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return "(which has been deleted)"
+
+
+def read_head(path: StrPath, what: str) -> bytes:
+    """Enough of a file's beginning to tell its kind."""
+    with _opened(path, what) as stream:
+        return stream.read(HEAD_BYTES)
+
+
+def read_bytes(path: StrPath, what: str, limit: int = MAX_FILE_BYTES) -> bytes:
+    """A whole file. `what` names its role in messages, such as "mean file"."""
+    with _opened(path, what) as stream:
+        size = os.fstat(stream.fileno()).st_size
+        if size > limit:
+            raise _too_large(stream.read(HEAD_BYTES), what, limit)
+        data = stream.read() if size else _read_pipe(stream, limit)
+        if len(data) > limit:
+            raise _too_large(data, what, limit)
+        return data
+
+
+def _read_pipe(stream: BinaryIO, limit: int) -> bytes:
+    """Read a stream of unknown length, stopping soon after `limit` bytes."""
+    data = bytearray()
+    while len(data) <= limit and (piece := stream.read(2**20)):
+        data += piece
+    return bytes(data)
+
+
+def _too_large(head: bytes, what: str, limit: int) -> LimitError:
+    kind = kind_of(head)
+    remark = f"; it appears to be {kind.name}" if kind else ""
+    return LimitError(f"the {what} is larger than the limit of {limit:,} bytes{remark}")
+
+
+def decode_text(data: bytes, what: str) -> str:
+    """UTF-8 text without a byte-order mark, its lines ending in "\\n".
+
+    Other bytes survive as they do in `os.fsdecode`: Caffe accepts them in comments and paths.
+    """
+    if b"\0" in data:
+        raise FileError(mismatch(data, what, expected="text"))
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
+
+
+def read_text(path: StrPath, what: str, limit: int = MAX_FILE_BYTES) -> str:
+    """A whole text file; see `decode_text`."""
+    data = read_bytes(path, what, limit)
+    with located(file=os.fspath(path)):
+        return decode_text(data, what)
+
+
+def wrong_file(path: StrPath, what: str) -> FileError:
+    """The error for a file that could not be parsed, saying what it appears to be instead."""
+    error = FileError(mismatch(read_head(path, what), what))
+    error.locate(file=os.fspath(path))
+    return error
+
+
+@contextmanager
+def atomic_write(path: StrPath) -> Iterator[Path]:
+    """Give a temporary path to write to, which replaces `path` once it is whole and on disk.
+
+    After an error, `path` is as it was and the temporary file is gone.
+    """
+    name = file_name(path, "output file")
+    try:
+        if os.path.exists(name) and not os.path.isfile(name):
+            yield Path(name)  # A pipe or device such as /dev/stdout must not be replaced.
+        else:
+            with _replacing(Path(os.path.realpath(name))) as temporary:
+                yield temporary
+    except OSError as error:
+        with located(file=name):
+            raise FileError(f"cannot write the file: {_write_fault(name, error)}") from error
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    temporary.touch(exist_ok=False)
+    try:
+        yield temporary
+        _flush(temporary)
+        with suppress(OSError):  # There is no older file, or the file system has no modes.
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+    with suppress(OSError):  # Some file systems cannot flush a folder.
+        _flush(target.parent)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _write_fault(name: str, error: OSError) -> str:
+    folder = os.path.dirname(name)
+    if folder and not os.path.exists(folder):
+        return f"the folder {folder} does not exist"
+    return error.strerror or str(error)
+
+
+@contextmanager
+def open_hdf5(source: StrPath | bytes, what: str) -> Iterator[h5py.File]:
+    """Open an HDF5 file, or its content, to read. What h5py raises in the block is a FileError."""
+    import h5py
+
+    head = source if isinstance(source, bytes) else read_head(source, what)
+    with located(file=None if isinstance(source, bytes) else os.fspath(source)):
+        try:
+            with h5py.File(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
+                yield file
+        except CaffeliteError:
+            raise
+        except (OSError, KeyError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+            if kind_of(head) is not HDF5:
+                raise FileError(mismatch(head, what, expected="HDF5")) from error
+            detail = re.sub(r"\s+", " ", str(error))
+            raise FileError(f"the {what} appears to be cut short or damaged ({detail})") from error
+
+
+@contextmanager
+def create_hdf5(path: StrPath) -> Iterator[h5py.File]:
+    """A new HDF5 file, written atomically at the end of the block.
+
+    It is built in memory, because libhdf5 does not recover from a full disk.
+    """
+    import h5py
+
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
+        yield file
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(content.getbuffer())

@@ -1,0 +1,171 @@
+"""The one place that decodes, encodes and resizes images, with OpenCV's results."""
+
+from __future__ import annotations
+
+import io
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from caffelite.errors import CaffeliteError, DataError, LimitError, ShapeError, UsageError, located
+from caffelite.file_kinds import IMAGE, mismatch
+from caffelite.files import StrPath, read_bytes
+from caffelite.limits import MAX_IMAGE_PIXELS
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+__all__ = ["decode_image", "decode_rgb", "encode_image", "read_image", "resize"]
+
+# Not all that Pillow knows: for EPS it would start Ghostscript on an untrusted file.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "SUN", "TGA")
+_GREY_MODES = ("1", "L", "LA")
+_JPEG_QUALITY = 95  # OpenCV's default.
+_FIXED_POINT_ONE = 2**11  # OpenCV resizes 8-bit images with weights of 11 bits.
+
+
+def read_image(path: StrPath, color: bool | None = True) -> NDArray[np.uint8]:
+    """`decode_image` of a file."""
+    data = read_bytes(path, "image")
+    with located(file=os.fspath(path)):
+        return decode_image(data, color)
+
+
+def decode_image(data: bytes, color: bool | None = True, what: str = "image") -> NDArray[np.uint8]:
+    """Upright 8-bit pixels, height x width x channels, in BGR order and without alpha.
+
+    `color` true gives three channels, false one, and None as many as the file has.
+    """
+    what = what.removeprefix("the ")
+    pixels = decode_rgb(data, what, grey=color is False)
+    if pixels.dtype == np.uint16:
+        pixels = (pixels >> 8).astype(np.uint8)
+    elif pixels.dtype != np.uint8:
+        raise DataError(f"the {what} has 32-bit pixels; convert it to 8 or 16 bits")
+    if pixels.shape[2] == 1:
+        return np.repeat(pixels, 3 if color else 1, axis=2)
+    return np.stack([pixels[:, :, channel] for channel in (2, 1, 0)], axis=2)
+
+
+def decode_rgb(data: bytes, what: str = "image", *, grey: bool = False) -> NDArray[Any]:
+    """Upright pixels without alpha, as stored: grey or RGB; uint8, uint16 or float32."""
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            _check_pixel_count(image.height, image.width, what)
+            if grey:
+                image.draft("L", None)  # A JPEG then gives its own luma, as it does in OpenCV.
+            ImageOps.exif_transpose(image, in_place=True)
+            return np.atleast_3d(_pixels(image, grey))
+    except CaffeliteError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise LimitError(f"the {what} is past the limit of {MAX_IMAGE_PIXELS:,} pixels") from error
+    except Exception as error:  # Pillow's decoders raise many kinds of exception on damaged files.
+        raise DataError(mismatch(data, what, IMAGE)) from error
+
+
+def _pixels(image: Image, grey: bool) -> NDArray[Any]:
+    if image.mode.startswith(("I", "F")):  # Pillow's convert() would clip these to 255.
+        pixels = np.asarray(image)
+        fits = image.mode != "F" and pixels.min() >= 0 and pixels.max() < 2**16
+        return pixels.astype(np.uint16 if fits else np.float32)
+    mode = "L" if grey or image.mode in _GREY_MODES else "RGB"
+    image.info.pop("transparency", None)  # Alpha is dropped on purpose; Pillow would warn.
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _check_pixel_count(height: int, width: int, what: str) -> None:
+    if height * width > MAX_IMAGE_PIXELS:
+        raise LimitError(
+            f"the {what} has {height} x {width} pixels; the limit is {MAX_IMAGE_PIXELS:,}"
+        )
+
+
+def encode_image(pixels: NDArray[np.uint8], extension: str) -> bytes:
+    """The content of an image file, such as "png" or "jpg", for grey or BGR pixels."""
+    from PIL import Image
+
+    image_format = Image.registered_extensions().get("." + extension.lower().lstrip("."))
+    if image_format not in _FORMATS or image_format not in Image.SAVE:
+        raise UsageError(f"cannot encode images as {extension!r}; use png or jpg")
+    pixels = np.atleast_3d(pixels)
+    image = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels[:, :, ::-1])
+    content = io.BytesIO()
+    image.save(
+        content, image_format, **{"quality": _JPEG_QUALITY} if image_format == "JPEG" else {}
+    )
+    return content.getvalue()
+
+
+def resize(image: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+    """Bilinear resizing without antialiasing, like `cv2.resize`, into a new array of equal dtype.
+
+    The image is height x width, with or without a last axis of channels.
+    """
+    if image.ndim not in (2, 3) or image.size == 0 or height < 1 or width < 1:
+        raise ShapeError(f"cannot resize an image of shape {image.shape} to {height} x {width}")
+    _check_pixel_count(height, width, "resized image")
+    if image.shape[:2] == (height, width):
+        return image.copy()
+
+    rows, down = _taps(image.shape[0], height)
+    columns, across = _taps(image.shape[1], width)
+    across[columns[0] == columns[1]] = 0  # OpenCV does so for columns only; it shows in rounding.
+    # With the channels folded into the columns, numpy's inner loops run along whole rows.
+    channels = image.size // (image.shape[0] * image.shape[1])
+    columns = (columns[:, :, None] * channels + np.arange(channels)).reshape(2, -1)
+    used_rows, rows = np.unique(rows.ravel(), return_inverse=True)
+    lines = image[used_rows].reshape(len(used_rows), -1)
+
+    blend = _blend_fixed_point if image.dtype == np.uint8 else _blend_floats
+    sides = lines.take(columns[0], axis=1), lines.take(columns[1], axis=1)
+    result = blend(*sides, np.repeat(across, channels), rows.reshape(2, -1), down[:, None])
+    return result.astype(image.dtype, copy=False).reshape(height, width, *image.shape[2:])
+
+
+def _taps(old: int, new: int) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """The two source indices of each new pixel, and the weight of the second."""
+    position = ((np.arange(new) + 0.5) * (1 / (new / old)) - 0.5).astype(np.float32)
+    first = np.floor(position)
+    indices = first.astype(np.intp) + np.array([[0], [1]])
+    return indices.clip(0, old - 1), position - first
+
+
+def _blend_floats(
+    left: NDArray[Any],
+    right: NDArray[Any],
+    across: NDArray[np.float32],
+    rows: NDArray[np.intp],
+    down: NDArray[np.float32],
+) -> NDArray[Any]:
+    work = np.result_type(left.dtype, np.float32)
+    across, down = across.astype(work), down.astype(work)
+    lines = left * (1 - across) + right * across
+    result: NDArray[Any] = lines[rows[0]] * (1 - down) + lines[rows[1]] * down
+    return result if left.dtype.kind == "f" else np.rint(result)
+
+
+def _blend_fixed_point(
+    left: NDArray[Any],
+    right: NDArray[Any],
+    across: NDArray[np.float32],
+    rows: NDArray[np.intp],
+    down: NDArray[np.float32],
+) -> NDArray[Any]:
+    """The shifts drop the two weights' 22 bits at the points where OpenCV drops them."""
+    lines = left * _fixed(1 - across)
+    lines += right * _fixed(across)
+    lines >>= 4
+    result: NDArray[Any] = lines[rows[0]] * _fixed(1 - down) >> 16
+    result += lines[rows[1]] * _fixed(down) >> 16
+    result += 2
+    result >>= 2
+    return result
+
+
+def _fixed(weights: NDArray[Any]) -> NDArray[np.int32]:
+    return np.asarray(np.rint(weights * _FIXED_POINT_ONE), np.int32)

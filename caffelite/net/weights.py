@@ -1,0 +1,133 @@
+"""Copying weights between a net's layers and a file, matched by layer name."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from caffelite.core.blob import Blob
+from caffelite.errors import ShapeError, located
+from caffelite.file_kinds import HDF5, kind_of
+from caffelite.files import StrPath, file_name, open_hdf5, read_bytes, read_head
+from caffelite.logs import logger
+from caffelite.net.weights_binary import binary_layers, save_weights
+from caffelite.net.weights_hdf5 import hdf5_layers, save_weights_hdf5
+from caffelite.net.weights_types import WHAT, NamedBlobs, StoredArray, StoredLayer
+
+__all__ = ["load_weights", "save_weights", "save_weights_hdf5"]
+
+_NAMES_SHOWN = 8
+
+
+def load_weights(source: StrPath | bytes, layers: Sequence[NamedBlobs]) -> None:
+    """Copy a binary or HDF5 weights file, or its content, into the layers of the same names.
+
+    Everything is read and checked first, so after an error the blobs are as they were.
+    """
+    if isinstance(source, bytearray | memoryview):
+        source = bytes(source)
+    with _stored_layers(source) as stored:
+        origin = "the given weights" if isinstance(source, bytes) else os.fspath(source)
+        copies = []
+        for (name, blobs), found in _pairs(layers, stored, origin):
+            with located(layer=f'layer "{name}"'):
+                copies += _checked_copies(blobs, found)
+    for blob, values in copies:
+        with np.errstate(over="ignore"):  # A double past float32's range becomes inf, as in Caffe.
+            blob.overwrite()[...] = values
+    _report_unmatched(layers, stored, {id(blob.data_storage) for blob, _ in copies}, origin)
+
+
+@contextmanager
+def _stored_layers(source: StrPath | bytes) -> Iterator[list[StoredLayer]]:
+    file = None if isinstance(source, bytes) else file_name(source, WHAT)
+    if file is not None and not os.path.isfile(file):
+        source = read_bytes(file, WHAT)  # A pipe can be read only once.
+    with located(file=file):
+        if kind_of(source if isinstance(source, bytes) else read_head(source, WHAT)) is HDF5:
+            with open_hdf5(source, WHAT) as hdf5:
+                yield hdf5_layers(hdf5)
+        else:
+            yield binary_layers(source if isinstance(source, bytes) else read_bytes(source, WHAT))
+
+
+def _pairs(
+    layers: Sequence[NamedBlobs], stored: list[StoredLayer], origin: str
+) -> Iterator[tuple[NamedBlobs, StoredLayer]]:
+    """Layers without weights do not count, so a ReLU may bear its Convolution's name."""
+    targets: dict[str, list[NamedBlobs]] = defaultdict(list)
+    sources: dict[str, list[StoredLayer]] = defaultdict(list)
+    for layer in layers:
+        targets[layer[0]].append(layer)
+    for found in stored:
+        sources[found.name].append(found)
+    for name, namesakes in targets.items():
+        if name not in sources:
+            continue
+        takers = [layer for layer in namesakes if layer[1]] or namesakes[:1]
+        if len(takers) > 1 or len(sources[name]) > 1:
+            logger.warning(
+                'The layer name "%s" is ambiguous: with weights, it occurs %d time(s) in the net '
+                "and %d time(s) in %s. They are matched in order.",
+                *(name, len(takers), len(sources[name]), origin),
+            )
+        yield from zip(takers, sources[name], strict=False)
+
+
+def _checked_copies(blobs: Sequence[Blob], found: StoredLayer) -> list[tuple[Blob, NDArray[Any]]]:
+    count = max(found.arrays) + 1
+    if count > len(blobs) or (count < len(blobs) and found.complete):
+        raise ShapeError(
+            f"the file has {count} weight blob(s) for this layer, but the net needs {len(blobs)}. "
+            "Check its type and bias_term, or give it a new name to train it afresh."
+        )
+    copies = []
+    for index, array in found.arrays.items():
+        blob = blobs[index]
+        if not _fits(array, blob.shape):
+            raise ShapeError(
+                f"weight blob {index} has shape {array.shape} in the file, but the net needs "
+                f"{blob.shape}. Give the layer and its input the sizes that it was trained with, "
+                "or give it a new name to train it afresh."
+            )
+        copies.append((blob, array.read().reshape(blob.shape)))
+    return copies
+
+
+def _fits(array: StoredArray, shape: tuple[int, ...]) -> bool:
+    return array.shape == ((1,) * (4 - len(shape)) + shape if array.legacy else shape)
+
+
+def _report_unmatched(
+    layers: Sequence[NamedBlobs], stored: list[StoredLayer], loaded: set[int], origin: str
+) -> None:
+    known = {name for name, _ in layers}
+    unused = [found.name for found in stored if found.name not in known]
+    for name in unused:
+        logger.info("Ignoring source layer %s", name)
+    unfilled = [
+        name for name, blobs in layers if any(id(blob.data_storage) not in loaded for blob in blobs)
+    ]
+    spare = f" It has unused weights for {_listed(unused)}." if unused else ""
+    if not loaded and (unfilled or unused):
+        needs = f" The net needs weights for {_listed(unfilled)}." if unfilled else ""
+        logger.warning(
+            "Nothing was loaded from %s: no layer name matches.%s%s", origin, needs, spare
+        )
+    elif unfilled:
+        logger.warning(
+            "There are no weights in %s for %s; they keep the values they had.%s",
+            *(origin, _listed(unfilled), spare),
+        )
+
+
+def _listed(names: Iterable[str]) -> str:
+    quoted = [f'"{name}"' for name in names]
+    more = len(quoted) - _NAMES_SHOWN
+    return ", ".join(quoted[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

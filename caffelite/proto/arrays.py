@@ -1,0 +1,122 @@
+"""BlobProto to numpy array and back, without making a Python float of each element."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import ArrayLike, NDArray
+
+from caffelite.errors import FileError, LimitError, ShapeError, located
+from caffelite.file_kinds import BLOB, mismatch
+from caffelite.files import StrPath, read_bytes
+from caffelite.limits import MAX_AXES, MAX_BLOB_COUNT
+from caffelite.proto import wire
+from caffelite.proto.caffe_pb2 import BlobProto
+
+__all__ = ["array_to_blob", "blob_to_array", "read_blob_file"]
+
+_FLOAT, _DOUBLE = np.dtype("<f4"), np.dtype("<f8")
+_DATA = {_FLOAT: BlobProto.DATA_FIELD_NUMBER, _DOUBLE: BlobProto.DOUBLE_DATA_FIELD_NUMBER}
+_DIFF = {_FLOAT: BlobProto.DIFF_FIELD_NUMBER, _DOUBLE: BlobProto.DOUBLE_DIFF_FIELD_NUMBER}
+_ARRAY_FIELDS = {*_DATA.values(), *_DIFF.values()}
+_LEGACY_AXES = ("num", "channels", "height", "width")
+
+
+@dataclass(frozen=True)
+class StoredBlob:
+    """An encoded BlobProto whose arrays are still views of the bytes that it came in."""
+
+    shape: tuple[int, ...]
+    legacy: bool
+    """The shape was padded to four axes with leading ones, as all were before 2015."""
+    packed: dict[int, bytes | memoryview]
+
+    def array(self, diff: bool = False) -> NDArray[Any]:
+        """A read-only view of the data or the diff; float64 if it was stored so."""
+        numbers = _DIFF if diff else _DATA
+        dtype = _DOUBLE if self.packed.get(numbers[_DOUBLE]) else _FLOAT
+        content = self.packed.get(numbers[dtype], b"")
+        if len(content) != math.prod(self.shape) * dtype.itemsize:
+            raise ShapeError(
+                f"a stored blob of shape {self.shape} needs {math.prod(self.shape)} "
+                f"{'diff ' * diff}values, but holds {len(content) / dtype.itemsize:.10g}"
+            )
+        return np.frombuffer(content, dtype).reshape(self.shape)
+
+    @property
+    def has_diff(self) -> bool:
+        return any(self.packed.get(number) for number in _DIFF.values())
+
+
+def decode_blob(encoded: bytes | memoryview) -> StoredBlob:
+    """Raises DecodeError if the bytes are no BlobProto."""
+    header = BlobProto()
+    packed: dict[int, bytes | memoryview] = {}
+    for field in wire.fields(memoryview(encoded)):
+        if field.number not in _ARRAY_FIELDS:
+            header.MergeFromString(bytes(field.record))
+        elif field.wire_type == wire.DELIMITED and field.number not in packed:
+            packed[field.number] = field.payload
+        else:  # Unpacked, or in several runs, as parsers must accept. Protobuf writes one run.
+            whole = BlobProto.FromString(bytes(encoded))
+            whole.DiscardUnknownFields()
+            return decode_blob(whole.SerializeToString())
+    legacy = any(header.HasField(axis) for axis in _LEGACY_AXES)
+    shape = [getattr(header, axis) for axis in _LEGACY_AXES] if legacy else header.shape.dim
+    return StoredBlob(_checked_shape(tuple(shape)), legacy, packed)
+
+
+def _checked_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if len(shape) > MAX_AXES:
+        raise LimitError(f"a stored blob has {len(shape)} axes; the limit is {MAX_AXES}")
+    if any(size < 0 for size in shape):
+        raise ShapeError(f"a stored blob has a negative size in its shape {shape}")
+    if math.prod(size for size in shape if size) > MAX_BLOB_COUNT:
+        raise LimitError(f"a stored blob of shape {shape} is past the limit of {MAX_BLOB_COUNT:,}")
+    return shape
+
+
+def encode_blob(data: NDArray[Any], diff: NDArray[Any] | None = None) -> wire.Pieces:
+    """The bytes of a BlobProto, as views where possible. Only float64 is stored as double."""
+    dtype = _DOUBLE if data.dtype == np.float64 else _FLOAT
+    header = BlobProto(shape={"dim": data.shape})
+    arrays = _packed(_DATA[dtype], data, dtype)
+    if diff is not None:
+        if diff.shape != data.shape:
+            raise ShapeError(f"the diff has shape {diff.shape}, but the data has {data.shape}")
+        arrays += _packed(_DIFF[dtype], diff, dtype)
+    return [*arrays, header.SerializeToString()]
+
+
+def _packed(number: int, array: NDArray[Any], dtype: np.dtype[Any]) -> wire.Pieces:
+    flat = np.ascontiguousarray(array, dtype).reshape(-1)
+    return wire.delimited(number, [flat.view(np.uint8).data])
+
+
+def blob_to_array(proto: BlobProto, diff: bool = False) -> NDArray[Any]:
+    """A new array of a message's data or diff: float32, or float64 if it holds doubles."""
+    return decode_blob(proto.SerializeToString()).array(diff).copy()
+
+
+def array_to_blob(array: ArrayLike, diff: ArrayLike | None = None) -> BlobProto:
+    """A message with an array's shape and values. Only float64 goes into `double_data`."""
+    pieces = encode_blob(np.asarray(array), None if diff is None else np.asarray(diff))
+    return BlobProto.FromString(b"".join(pieces))
+
+
+def read_blob_file(path: StrPath, what: str = "mean file") -> NDArray[Any]:
+    """The array in a file that holds one binary BlobProto, such as a .binaryproto."""
+    content = read_bytes(path, what)
+    with located(file=os.fspath(path)):
+        try:
+            stored = decode_blob(content)
+        except DecodeError as error:
+            raise FileError(mismatch(content, what, BLOB)) from error
+        if not stored.packed:
+            raise FileError(mismatch(content, what, BLOB))
+        return stored.array().copy()
