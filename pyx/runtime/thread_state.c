@@ -1,0 +1,71 @@
+#include "runtime/thread_state.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "runtime/runtime.h"
+
+/* A thread's block holds its capacity in the first cache line; the scratch follows. */
+static pthread_key_t scratch_key;
+
+int scratch_init(void) { return pthread_key_create(&scratch_key, free); }
+
+static int scratch_fits(size_t capacity, size_t bytes)
+{
+#ifdef __SANITIZE_ADDRESS__
+    return capacity == bytes; /* No slack in which an overrun could hide. */
+#else
+    return capacity >= bytes;
+#endif
+}
+
+void *scratch_reserve(size_t bytes)
+{
+    void *block = pthread_getspecific(scratch_key);
+    if (block && scratch_fits(*(size_t *)block, bytes))
+        return (char *)block + CACHE_LINE;
+
+    void *larger;
+    if (bytes > SIZE_MAX / 2 || posix_memalign(&larger, CACHE_LINE, CACHE_LINE + bytes))
+        return NULL;
+    if (pthread_setspecific(scratch_key, larger)) {
+        free(larger);
+        return NULL;
+    }
+    free(block);
+    *(size_t *)larger = bytes;
+    return (char *)larger + CACHE_LINE;
+}
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+
+enum { FLUSH_BITS = 0x8040 }; /* MXCSR: flush results to zero, and read denormal inputs as zero. */
+static uint64_t float_mode(void) { return _mm_getcsr(); }
+void restore_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
+
+#elif defined(__aarch64__)
+
+enum { FLUSH_BITS = 1 << 24 }; /* FPCR.FZ covers inputs and results. */
+static uint64_t float_mode(void)
+{
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+void restore_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+
+#else
+
+enum { FLUSH_BITS = 0 };
+static uint64_t float_mode(void) { return 0; }
+void restore_float_mode(uint64_t mode) { (void)mode; }
+
+#endif
+
+uint64_t flush_denormals(void)
+{
+    uint64_t mode = float_mode();
+    restore_float_mode(mode | FLUSH_BITS);
+    return mode;
+}

@@ -1,0 +1,18 @@
+/* What each thread that runs tasks keeps for itself: scratch memory and its floating-point mode. */
+#ifndef CAFFELITE_THREAD_STATE_H
+#define CAFFELITE_THREAD_STATE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Returns 0, or an errno value. */
+int scratch_init(void);
+
+/* At least `bytes` bytes, the calling thread's until it asks again or ends. NULL: out of memory. */
+void *scratch_reserve(size_t bytes);
+
+/* Denormals cost over 100 cycles each on many CPUs. Returns the mode to restore. */
+uint64_t flush_denormals(void);
+void restore_float_mode(uint64_t mode);
+
+#endif

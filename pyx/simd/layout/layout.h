@@ -1,0 +1,18 @@
+#ifndef CAFFELITE_LAYOUT_H
+#define CAFFELITE_LAYOUT_H
+
+#include "simd/kernel.h"
+
+/* to[n][c][r] = from[n][r][c], bit for bit. Both are dense, and they do not overlap. */
+struct transpose_job {
+    const float *from;
+    float *to;
+    int64_t num, rows, columns;
+};
+DECLARE_KERNEL(int, transpose_batch, (const struct transpose_job *job));
+
+/* A hash of every byte, the same for any thread count and instruction set. It notices edits; it
+ * is no defence against someone who sets out to make a collision. */
+DECLARE_KERNEL(int, hash_bytes, (const void *bytes, int64_t size, uint64_t *hash));
+
+#endif

@@ -1,0 +1,164 @@
+#include "simd/layout/layout.h"
+#include "simd/vector.h"
+
+enum {
+    TASK_FLOATS = 8192, /* What a task reads and writes together stays in the first two caches. */
+    STRIP = 32,         /* The short side of a task's block: two cache lines. */
+    TILE = VEC_LANES < 8 ? 4 : 8,
+};
+
+typedef float row __attribute__((vector_size(4 * TILE), aligned(4)));
+typedef float quad __attribute__((vector_size(16), aligned(4)));
+
+#if VEC_LANES < 8
+#define LOW_SINGLES 0, 4, 1, 5
+#define HIGH_SINGLES 2, 6, 3, 7
+#define LOW_PAIRS 0, 1, 4, 5
+#define HIGH_PAIRS 2, 3, 6, 7
+#else /* The same within each half of a row, since shuffles across the halves are slow. */
+#define LOW_SINGLES 0, 8, 1, 9, 4, 12, 5, 13
+#define HIGH_SINGLES 2, 10, 3, 11, 6, 14, 7, 15
+#define LOW_PAIRS 0, 1, 8, 9, 4, 5, 12, 13
+#define HIGH_PAIRS 2, 3, 10, 11, 6, 7, 14, 15
+#endif
+
+#ifdef __clang__
+#define SHUFFLE(a, b, lanes) __builtin_shufflevector(a, b, lanes)
+#else
+typedef int32_t row_lanes __attribute__((vector_size(4 * TILE)));
+#define SHUFFLE(a, b, lanes) __builtin_shuffle(a, b, (row_lanes){lanes})
+#endif
+
+/* Four floats from `from`, and in a row of eight, four more from four rows further down. */
+INLINE row load_quads(const float *from, int64_t stride)
+{
+#if VEC_LANES < 8
+    (void)stride;
+    return *(const quad *)from;
+#else
+    return _mm256_set_m128(*(const quad *)(from + 4 * stride), *(const quad *)from);
+#endif
+}
+
+/* Transposes TILE rows of 4 columns. */
+INLINE void transpose_tile(const float *from, int64_t from_stride, float *to, int64_t to_stride)
+{
+    row in[4];
+    UNROLL for (int i = 0; i < 4; i++) in[i] = load_quads(from + i * from_stride, from_stride);
+    row low01 = SHUFFLE(in[0], in[1], LOW_SINGLES), high01 = SHUFFLE(in[0], in[1], HIGH_SINGLES);
+    row low23 = SHUFFLE(in[2], in[3], LOW_SINGLES), high23 = SHUFFLE(in[2], in[3], HIGH_SINGLES);
+    *(row *)to = SHUFFLE(low01, low23, LOW_PAIRS);
+    *(row *)(to + to_stride) = SHUFFLE(low01, low23, HIGH_PAIRS);
+    *(row *)(to + 2 * to_stride) = SHUFFLE(high01, high23, LOW_PAIRS);
+    *(row *)(to + 3 * to_stride) = SHUFFLE(high01, high23, HIGH_PAIRS);
+}
+
+/* Part of one matrix. */
+struct block {
+    const float *from;
+    float *to;
+    int64_t rows, columns, from_stride, to_stride;
+};
+
+/* Edge tiles are moved inwards, and so repeat some of their neighbours' work. */
+static void transpose_by_tiles(struct block b)
+{
+    for (int64_t next_c = 0; next_c < b.columns; next_c += 4) {
+        int64_t c = min64(next_c, b.columns - 4);
+        for (int64_t next_r = 0; next_r < b.rows; next_r += TILE) {
+            int64_t r = min64(next_r, b.rows - TILE);
+            transpose_tile(b.from + r * b.from_stride + c, b.from_stride,
+                           b.to + c * b.to_stride + r, b.to_stride);
+        }
+    }
+}
+
+static void transpose_by_elements(struct block b)
+{
+    for (int64_t r = 0; r < b.rows; r++)
+        for (int64_t c = 0; c < b.columns; c++)
+            b.to[c * b.to_stride + r] = b.from[r * b.from_stride + c];
+}
+
+/* Colour images. With a constant trip count, the compiler turns these loops into shuffles. */
+enum { COLOURS = 3, RUN = 16 };
+
+static void interleave_colours(const float *restrict from, int64_t plane, float *restrict to)
+{
+    for (int i = 0; i < RUN; i++)
+        UNROLL for (int c = 0; c < COLOURS; c++) to[i * COLOURS + c] = from[c * plane + i];
+}
+
+static void separate_colours(const float *restrict from, float *restrict first,
+                             float *restrict second, float *restrict third)
+{
+    for (int i = 0; i < RUN; i++) {
+        first[i] = from[i * COLOURS];
+        second[i] = from[i * COLOURS + 1];
+        third[i] = from[i * COLOURS + 2];
+    }
+}
+
+static void transpose_block(struct block b)
+{
+    if (b.rows >= TILE && b.columns >= 4) {
+        transpose_by_tiles(b);
+    } else if (b.to_stride == COLOURS && b.columns >= RUN) {
+        for (int64_t next = 0; next < b.columns; next += RUN) {
+            int64_t c = min64(next, b.columns - RUN);
+            interleave_colours(b.from + c, b.from_stride, b.to + c * COLOURS);
+        }
+    } else if (b.from_stride == COLOURS && b.rows >= RUN) {
+        for (int64_t next = 0; next < b.rows; next += RUN) {
+            int64_t r = min64(next, b.rows - RUN);
+            float *to = b.to + r;
+            separate_colours(b.from + r * COLOURS, to, to + b.to_stride, to + 2 * b.to_stride);
+        }
+    } else if (b.from_stride == 1 || b.to_stride == 1) {
+        memcpy(b.to, b.from, b.rows * b.columns * sizeof(float));
+    } else {
+        transpose_by_elements(b);
+    }
+}
+
+/* A task is one block of a large matrix, or several small matrices. */
+struct plan {
+    struct transpose_job job;
+    int64_t matrices_per_task, row_blocks, column_blocks;
+};
+
+static void transpose_task(const void *arguments, int64_t task, void *scratch)
+{
+    (void)scratch;
+    const struct plan *plan = arguments;
+    int64_t rows = plan->job.rows, columns = plan->job.columns;
+    int64_t i = task / plan->column_blocks % plan->row_blocks, j = task % plan->column_blocks;
+    int64_t top = rows * i / plan->row_blocks, bottom = rows * (i + 1) / plan->row_blocks;
+    int64_t left = columns * j / plan->column_blocks;
+    int64_t right = columns * (j + 1) / plan->column_blocks;
+    int64_t first = task / (plan->row_blocks * plan->column_blocks) * plan->matrices_per_task;
+    for (int64_t n = first; n < min64(first + plan->matrices_per_task, plan->job.num); n++)
+        transpose_block((struct block){
+            .from = plan->job.from + (n * rows + top) * columns + left,
+            .to = plan->job.to + (n * columns + left) * rows + top,
+            .rows = bottom - top,
+            .columns = right - left,
+            .from_stride = columns,
+            .to_stride = rows,
+        });
+}
+
+int KERNEL(transpose_batch)(const struct transpose_job *job)
+{
+    if (job->num == 0 || job->rows == 0 || job->columns == 0)
+        return KERNEL_OK;
+    int64_t block_rows = min64(job->rows, TASK_FLOATS / min64(job->columns, STRIP));
+    struct plan plan = {
+        .job = *job,
+        .matrices_per_task = max64(1, TASK_FLOATS / (job->rows * job->columns)),
+        .row_blocks = ceil_div(job->rows, block_rows),
+        .column_blocks = ceil_div(job->columns, TASK_FLOATS / block_rows),
+    };
+    int64_t groups = ceil_div(job->num, plan.matrices_per_task);
+    return parallel_for(transpose_task, &plan, groups * plan.row_blocks * plan.column_blocks, 0);
+}

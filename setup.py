@@ -1,0 +1,162 @@
+"""Builds caffelite._kernels from pyx/. docs/kernels.md describes the layout and the switches.
+
+Module NAME is pyx/NAME.pyx, plus pyx/NAME/*.c compiled once, plus pyx/simd/NAME.c and
+pyx/simd/NAME/*.c compiled once per instruction set.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import ClassVar
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
+
+PYX = Path("pyx")
+SANITIZE = os.environ.get("CAFFELITE_BUILD_SANITIZE") == "1"
+WERROR = os.environ.get("CAFFELITE_BUILD_WERROR") == "1"
+
+X86_ISAS = {
+    "baseline": [],
+    "avx2": ["-mavx2", "-mfma"],
+    "avx512": [
+        *("-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw", "-mfma"),
+        "-mprefer-vector-width=512",  # Without it, clang splits each vector in two.
+    ],
+}
+ARM_ISAS = {"baseline": [], "neon": []}
+
+CYTHON_DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": SANITIZE,
+    "initializedcheck": SANITIZE,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+
+# Never -ffast-math: it loses NaNs, and can switch off denormals for the whole process.
+COMMON_FLAGS = ["-pthread", "-fvisibility=hidden", "-fno-math-errno", "-Wall", f"-I{PYX}"]
+COMMON_FLAGS += ["-Werror"] if WERROR else []
+SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if SANITIZE else []
+# Python's own -fwrapv would hide signed overflow from the sanitizer.
+OPTIMIZER_FLAGS = ["-O1", "-g1", "-fno-wrapv", *SANITIZER_FLAGS] if SANITIZE else ["-O2", "-g0"]
+OWN_C_FLAGS = ["-std=gnu11", "-ffp-contract=fast", "-Wextra", "-Wshadow", "-Wvla"]
+
+
+def instruction_sets(compiler: list[str]) -> dict[str, list[str]]:
+    """The compiler flags of each instruction set to build, for the machine the compiler targets."""
+    probe = [*compiler, "-dM", "-E", "-x", "c", os.devnull]
+    macros = subprocess.run(probe, capture_output=True, text=True, check=False).stdout.split()
+    known = X86_ISAS if "__x86_64__" in macros else ARM_ISAS if "__aarch64__" in macros else {}
+    wanted = os.environ.get("CAFFELITE_BUILD_ISAS", ",".join(known)).split(",")
+    return {"baseline": [], **{isa: flags for isa, flags in known.items() if isa in wanted}}
+
+
+def prerequisites(depfile: Path) -> list[Path]:
+    """The inputs that a compiler listed, in make's syntax."""
+    rule = depfile.read_text().replace("\\\n", " ")
+    return [Path(name) for name in shlex.split(rule.partition(": ")[2])]
+
+
+def is_current(target: Path, inputs: list[Path]) -> bool:
+    built = target.stat().st_mtime_ns
+    return all(path.exists() and path.stat().st_mtime_ns <= built for path in inputs)
+
+
+def make(target: Path, command: list[str], inputs: list[Path] | None = None) -> Path:
+    """Run `command` unless it has already made `target` from the inputs as they are now.
+
+    Without `inputs`, the command lists them itself, in TARGET.dep.
+    """
+    record, line = Path(f"{target}.cmd"), shlex.join(command)
+    made_before = target.exists() and record.exists() and record.read_text() == line
+    if made_before and is_current(target, inputs or prerequisites(Path(f"{target}.dep"))):
+        return target
+    target.parent.mkdir(parents=True, exist_ok=True)
+    record.unlink(missing_ok=True)
+    if subprocess.run(command, check=False).returncode:
+        raise CompileError(f"this command failed: {line}")
+    record.write_text(line)
+    return target
+
+
+class BuildKernels(build_ext):
+    """Compiles in parallel, and only the objects whose sources, headers or flags have changed."""
+
+    user_options: ClassVar = [*build_ext.user_options, ("only=", None, "modules to build: a,b")]
+
+    def initialize_options(self) -> None:
+        super().initialize_options()
+        self.only: str | None = None
+
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        if self.only:
+            names = self.only.split(",")
+            self.extensions = [e for e in self.extensions if Path(e.sources[0]).stem in names]
+
+    def build_extensions(self) -> None:
+        self.isas = instruction_sets(self.compiler.compiler_so)
+        with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
+            objects = [
+                [pool.submit(*job) for job in self.compile_jobs(Path(extension.sources[0]))]
+                for extension in self.extensions
+            ]
+            for extension, futures in zip(self.extensions, objects, strict=True):
+                self.link(extension, [future.result() for future in futures])
+
+    def compile_jobs(self, pyx: Path) -> list[tuple]:
+        simd = PYX / "simd"
+        portable = sorted(PYX.glob(f"{pyx.stem}/*.c"))
+        kernels = sorted([*simd.glob(f"{pyx.stem}.c"), *simd.glob(f"{pyx.stem}/*.c")])
+        return [
+            (self.compile_cython, pyx),
+            *((self.compile_c, source, f"{source}.o", OWN_C_FLAGS) for source in portable),
+            *((self.compile_kernel, source, isa) for source in kernels for isa in self.isas),
+        ]
+
+    def compile_cython(self, pyx: Path) -> Path:
+        generated = Path(self.build_temp, pyx).with_suffix(".c")
+        directives = ",".join(f"{name}={value}" for name, value in CYTHON_DIRECTIVES.items())
+        command = [sys.executable, "-m", "cython", "--depfile", "-X", directives, f"-I{PYX}"]
+        command += ["--module-name", f"caffelite._kernels.{pyx.stem}", str(pyx)]
+        make(generated, [*command, "-o", str(generated)])
+        includes = [f"-I{path}" for path in (*self.include_dirs, sysconfig.get_path("include"))]
+        # Each module includes all of call.pxi's helpers, and uses some.
+        return self.compile_c(generated, f"{pyx}.o", [*includes, "-Wno-unused-function"])
+
+    def compile_kernel(self, source: Path, isa: str) -> Path:
+        flags = [*OWN_C_FLAGS, *self.isas[isa], f"-DISA={isa}", f"-DISA_IS_{isa.upper()}"]
+        return self.compile_c(source, f"{source}.{isa}.o", flags)
+
+    def compile_c(self, source: Path, name: str, flags: list[str]) -> Path:
+        target = Path(self.build_temp, name)
+        command = [*self.compiler.compiler_so, *COMMON_FLAGS, *OPTIMIZER_FLAGS, *flags]
+        command += [f"-DBUILD_HAS_{isa.upper()}" for isa in self.isas]
+        command += ["-MMD", "-MF", f"{target}.dep", "-c", str(source), "-o", str(target)]
+        return make(target, command)
+
+    def link(self, extension: Extension, objects: list[Path]) -> None:
+        # Linked outside the package's folder, so that the build's records stay out of wheels.
+        library = Path(self.build_temp, f"{extension.name}.so")
+        command = [*self.compiler.linker_so, "-pthread", *SANITIZER_FLAGS, *map(str, objects)]
+        make(library, [*command, "-lm", "-o", str(library)], objects)
+        destination = Path(self.get_ext_fullpath(extension.name))
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        self.copy_file(str(library), str(destination))
+
+
+setup(
+    ext_modules=[
+        Extension(f"caffelite._kernels.{pyx.stem}", [str(pyx)]) for pyx in sorted(PYX.glob("*.pyx"))
+    ],
+    cmdclass={"build_ext": BuildKernels},
+)
