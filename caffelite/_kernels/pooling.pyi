@@ -1,0 +1,13 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+_Pair: TypeAlias = tuple[int, int]
+
+def max_forward(
+    x: _Array, y: _Array, indices: _Array, kernel: _Pair, stride: _Pair, pad: _Pair
+) -> None: ...
+def max_backward(dy: _Array, indices: _Array, dx: _Array) -> None: ...
+def average_forward(x: _Array, y: _Array, kernel: _Pair, stride: _Pair, pad: _Pair) -> None: ...
+def average_backward(dy: _Array, dx: _Array, kernel: _Pair, stride: _Pair, pad: _Pair) -> None: ...
