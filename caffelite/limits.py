@@ -6,3 +6,4 @@ MAX_LAYERS = 100_000
 MAX_AXES = 32  # Caffe's limit, and numpy 1's.
 MAX_BLOB_COUNT = 2**31 - 1  # Caffe's limit, so every blob that we save opens there.
 MAX_IMAGE_PIXELS = 2**27
+MAX_FILE_BYTES = 2**31 - 1  # Of any file read whole; protobuf's limit for one message.

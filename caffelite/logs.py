@@ -14,22 +14,24 @@ _GLOG_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
 
 
 class _GlogHandler(logging.Handler):
-    """Writes `I0314 09:26:53.589793  7426 solver.py:218] text`, which log parsers rely on."""
+    """Writes to whatever `sys.stderr` is at the time."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if logger.propagate and logging.getLogger().handlers:
             return  # The program has set up logging; its own handlers show the record.
         try:
-            _write_line(self.format(record))
+            _write_line(glog_line(record))
         except (OSError, ValueError):
             self.handleError(record)
 
-    def format(self, record: logging.LogRecord) -> str:
-        letter = "F" if record.levelno >= logging.CRITICAL else record.levelname[0]
-        clock = time.strftime("%m%d %H:%M:%S", time.localtime(record.created))
-        microseconds = int(record.created % 1 * 1e6)
-        place = f"{threading.get_native_id():5d} {record.filename}:{record.lineno}"
-        return f"{letter}{clock}.{microseconds:06d} {place}] {printable(record.getMessage())}"
+
+def glog_line(record: logging.LogRecord) -> str:
+    """`I0314 09:26:53.589793  7426 solver.py:218] text`, which log parsers rely on."""
+    letter = "F" if record.levelno >= logging.CRITICAL else record.levelname[0]
+    clock = time.strftime("%m%d %H:%M:%S", time.localtime(record.created))
+    microseconds = int(record.created % 1 * 1e6)
+    place = f"{threading.get_native_id():5d} {record.filename}:{record.lineno}"
+    return f"{letter}{clock}.{microseconds:06d} {place}] {printable(record.getMessage())}"
 
 
 def _write_line(line: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,9 +22,11 @@ class DeviceBuffer(Protocol):
 
 
 class Device(Protocol):
-    """What Storage needs of a GPU."""
+    """What the core needs of a GPU."""
 
     def allocate(self, count: int, dtype: np.dtype[Any]) -> DeviceBuffer: ...
+    def bind_copy(self, source: Any, target: Any) -> Callable[[], object]: ...
+    def synchronize(self) -> None: ...
 
 
 @dataclass(frozen=True)

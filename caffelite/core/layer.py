@@ -16,6 +16,7 @@ from caffelite.core.randomness import RandomStream
 from caffelite.core.step import Step
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import DefinitionError, ShapeError, UsageError, located
+from caffelite.proto.arrays import blob_to_array
 from caffelite.proto.caffe_pb2 import LayerParameter
 
 Blobs = Sequence[Blob]
@@ -58,6 +59,10 @@ class Layer:
     shapes_depend_on_values = False  # So it reshapes on every pass.
     keeps_stage_inputs = False  # Its kernels can fill `Learned.kept_input`.
     frozen_params: ClassVar[frozenset[int]] = frozenset()  # Statistics: solvers leave them alone.
+
+    # Set by the net before `setup`: the tops that a later layer overwrites. A layer that shares
+    # memory with a top only to save a copy, or fills it only once, must not do so for these.
+    copied_tops: frozenset[int] = frozenset()
 
     param: LayerParameter
     type: str
@@ -112,6 +117,7 @@ class Layer:
             self.blobs.clear()
             self.configure(bottom, top)
             self._param_shapes = [blob.shape for blob in self.blobs]
+            self._load_embedded_params()
             self.shape_tops(bottom, top)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
@@ -147,6 +153,15 @@ class Layer:
                 self._alone[which] = bind()
             self._alone[which]()
             self._alone_key = binding_key((*bottom, *top, *self.blobs))
+
+    def _load_embedded_params(self) -> None:
+        """A definition may carry its parameters' values, as a caffemodel does."""
+        arrays = [blob_to_array(proto) for proto in self.param.blobs]
+        if arrays and [array.size for array in arrays] != [blob.count for blob in self.blobs]:
+            shapes = [array.shape for array in arrays]
+            raise ShapeError(f"its definition holds blobs {shapes}, not {self._param_shapes}")
+        for blob, array in zip(self.blobs, arrays, strict=False):
+            blob.overwrite()[...] = array.reshape(blob.shape)
 
     def _check_blob_counts(self, bottom: Blobs, top: Blobs) -> None:
         _check_count("bottom", len(bottom), self.num_bottoms)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.storage import HOST, Copy, Form, Shape, Storage, aligned_zeros, swap_last_axes
 
@@ -82,6 +86,15 @@ class Step:
         target = aligned_zeros(source.size, source.dtype).reshape(extent[0], extent[2], extent[1])
         self._calls.insert(0, lambda: swap_last_axes(source, target))
         return target.reshape(shape[0], *shape[2:], shape[1])
+
+
+def copy_step(source: Blob, target: Blob, *, diff: bool = False) -> Step:
+    """Copy data, or a diff, to a blob of the same shape, in the form that is at hand."""
+    step, device = Step("copy"), context.mode.device
+    read, write = (step.read_diff, step.overwrite_diff) if diff else (step.read, step.overwrite)
+    if device is not None and source.count:
+        return step.add(device.bind_copy(read(source, Form.DEVICE), write(target, Form.DEVICE)))
+    return step.add(partial(np.copyto, write(target, source.form), read(source, source.form)))
 
 
 class WhenChanged:

@@ -1,0 +1,67 @@
+"""Fits a script's arrays to blobs: one batch, or any number of rows cut into batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from caffelite.core.blob import Blob
+from caffelite.core.storage import Array
+from caffelite.errors import DataError, ShapeError
+
+
+def fit(name: str, values: ArrayLike, blob: Blob) -> Array:
+    """The values in the blob's shape. They must have its batch size; other axes broadcast."""
+    array = _as_numbers(name, values)
+    if array.shape == blob.shape:
+        return array
+    try:
+        if array.shape[:1] == blob.shape[:1] or array.size == blob.count == 1:
+            return np.broadcast_to(array.squeeze() if array.size == 1 else array, blob.shape)
+    except ValueError:
+        pass
+    raise ShapeError(
+        f'the array for "{name}" has shape {array.shape}, but the blob has {blob.shape}. '
+        f'To change the blob, call net.blobs["{name}"].reshape{array.shape} first.'
+    )
+
+
+def _as_numbers(name: str, values: ArrayLike) -> Array:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise DataError(f'the array for "{name}" must hold real numbers, not {array.dtype}')
+    return array
+
+
+def copied(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: array.copy() for name, array in arrays.items()}
+
+
+class Batches:
+    """Arrays with equally many rows, in batches of one size; zeros fill up the last."""
+
+    def __init__(self, arrays: Mapping[str, ArrayLike], size: int) -> None:
+        self._arrays = {name: _as_numbers(name, values) for name, values in arrays.items()}
+        rows = {name: len(array) if array.ndim else 0 for name, array in self._arrays.items()}
+        self._rows, self._size = max(rows.values()), size
+        if len(set(rows.values())) != 1 or not self._rows or not size:
+            raise ShapeError(f"cannot make batches of {size} from these numbers of rows: {rows}")
+
+    def __iter__(self) -> Iterator[dict[str, Array]]:
+        for start in range(0, self._rows, self._size):
+            yield {name: self._batch(array, start) for name, array in self._arrays.items()}
+
+    def _batch(self, array: Array, start: int) -> Array:
+        rows = array[start : start + self._size]
+        padding = [(0, self._size - len(rows))] + [(0, 0)] * (rows.ndim - 1)
+        return rows if len(rows) == self._size else np.pad(rows, padding)
+
+    def join(self, results: list[dict[str, Array]]) -> dict[str, Array]:
+        """One array per name, without the padding. A scalar, such as a loss, has one per batch."""
+        joined = {}
+        for name, first in results[0].items():
+            whole = np.concatenate([np.atleast_1d(result[name]) for result in results])
+            joined[name] = whole[: self._rows] if first.shape[:1] == (self._size,) else whole
+        return joined

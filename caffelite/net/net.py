@@ -1,0 +1,374 @@
+"""pycaffe's Net."""
+
+from __future__ import annotations
+
+import numbers
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from caffelite.core.blob import Blob, BlobVec, real_dtype
+from caffelite.core.layer import Layer, Phase
+from caffelite.core.storage import Array
+from caffelite.errors import ShapeError, UsageError, located
+from caffelite.files import StrPath
+from caffelite.net import batching
+from caffelite.net.engine import Callback, Engine
+from caffelite.net.pass_lock import PassLock
+from caffelite.net.weights import load_weights, save_weights, save_weights_hdf5
+from caffelite.proto.caffe_pb2 import NetParameter
+from caffelite.proto.definitions import Definition, LoadedNet, load_net
+
+Weights = StrPath | bytes
+
+
+class Net:
+    """A net of layers and blobs.
+
+    `Net(definition, phase, level=0, stages=None, weights=None, dtype=float32)`, or
+    `Net(definition, weights, phase=TEST)`. The definition is a path, prototxt text, bytes, a
+    NetParameter or a NetSpec; the weights are a path or bytes.
+    """
+
+    def __init__(
+        self,
+        network_file: Definition | LoadedNet,
+        *args: Any,
+        phase: int | None = None,
+        level: int = 0,
+        stages: Iterable[str] | None = None,
+        weights: Weights | None = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        given = {"phase": phase, "level": level, "stages": stages, "weights": weights}
+        given |= _name_arguments(args)
+        loaded = network_file if isinstance(network_file, LoadedNet) else load_net(network_file)
+        _set_state(loaded.param, given["phase"], given["level"], given["stages"])
+        with located(file=loaded.file):
+            self._engine = Engine(loaded, real_dtype(dtype))
+        self._lock = PassLock()
+        if given["weights"] is not None:
+            self.copy_from(given["weights"])
+
+    def __repr__(self) -> str:
+        engine = self._engine
+        values = sum(learnable.blob.count for learnable in engine.learnable)
+        return (
+            f"<Net {engine.param.name!r} ({Phase(engine.param.state.phase)}): "
+            f"{len(engine.nodes)} layers, {values:,} parameters, {self.inputs} -> {self.outputs}>"
+        )
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Net cannot be pickled or copied; make another from its files")
+
+    # Structure
+
+    @property
+    def blobs(self) -> OrderedDict[str, Blob]:
+        """Every blob by name, in the order of their making."""
+        return self._engine.blobs
+
+    @property
+    def blob_loss_weights(self) -> OrderedDict[str, float]:
+        return self._engine.loss_weights
+
+    @cached_property
+    def params(self) -> OrderedDict[str, BlobVec]:
+        """The parameters of each layer that has any, by layer name."""
+        return OrderedDict((n.name, n.layer.blobs) for n in self._engine.nodes if n.layer.blobs)
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        return [node.layer for node in self._engine.nodes]
+
+    @cached_property
+    def layer_dict(self) -> OrderedDict[str, Layer]:
+        return OrderedDict((node.name, node.layer) for node in self._engine.nodes)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The tops of the Input layers."""
+        return list(self._engine.input_names)
+
+    @property
+    def outputs(self) -> list[str]:
+        """The tops that no layer reads, sorted by name."""
+        return list(self._engine.output_names)
+
+    @cached_property
+    def top_names(self) -> OrderedDict[str, list[str]]:
+        return OrderedDict((n.name, self._names_of(n.top_ids)) for n in self._engine.nodes)
+
+    @cached_property
+    def bottom_names(self) -> OrderedDict[str, list[str]]:
+        return OrderedDict((n.name, self._names_of(n.bottom_ids)) for n in self._engine.nodes)
+
+    def _names_of(self, blob_ids: list[int]) -> list[str]:
+        return [self._blob_names[i] for i in blob_ids]
+
+    # Passes
+
+    def forward(
+        self,
+        blobs: Iterable[str] | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        **inputs: ArrayLike,
+    ) -> dict[str, Array]:
+        """Run the layers from `start` to `end`, both included, on all the inputs or on none.
+
+        Returns the outputs (or the tops of `end`) and the `blobs` asked for. They are views that
+        the next pass overwrites; once any thread but the main one has run the net, copies.
+        """
+        first, last = self._layer_index(start, 0), self._layer_index(end, -1)
+        names = self.outputs if end is None else self._names_of(self._top_ids(last))
+        wanted = self._blobs_named(names, blobs)
+        with self._exclusively(wait=bool(inputs)):
+            for blob, array in self._fitted(inputs, self._engine.input_names, "inputs"):
+                blob.overwrite()[...] = array
+            self._engine.forward(first, last)
+            if self._lock.used_by_workers:
+                return {name: blob.read().copy() for name, blob in wanted}
+            return {name: blob.data for name, blob in wanted}
+
+    def backward(
+        self,
+        diffs: Iterable[str] | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        **top_diffs: ArrayLike,
+    ) -> dict[str, Array]:
+        """Run backward from `start` down to `end`, from the diffs given or already in the blobs.
+
+        Returns the diffs of the inputs (or of the bottoms of `end`) and of the `diffs` asked for.
+        Parameter diffs add up until `clear_param_diffs`.
+        """
+        first, last = self._layer_index(end, 0), self._layer_index(start, -1)
+        names = self.inputs if end is None else self._names_of(self._bottom_ids(first))
+        wanted = self._blobs_named(names, diffs)
+        with self._exclusively():
+            for blob, array in self._fitted(top_diffs, self._engine.output_names, "outputs"):
+                blob.overwrite_diff()[...] = array
+            self._engine.backward(first, last)
+            return {name: blob.diff for name, blob in wanted}
+
+    def forward_all(
+        self, blobs: Iterable[str] | None = None, **inputs: ArrayLike
+    ) -> dict[str, Array]:
+        """`forward` over any number of rows, a batch at a time. The results are copies."""
+        names = _as_names(blobs)
+        with self._exclusively(wait=True):
+            batches = batching.Batches(inputs, self._batch_size(inputs))
+            results = [batching.copied(self.forward(names, None, None, **b)) for b in batches]
+            return batches.join(results)
+
+    def forward_backward_all(
+        self,
+        blobs: Iterable[str] | None = None,
+        diffs: Iterable[str] | None = None,
+        **arrays: ArrayLike,
+    ) -> tuple[dict[str, Array], dict[str, Array]]:
+        """`forward` and `backward` over any number of rows of inputs and of output diffs."""
+        blobs, diffs, values, gradients = _as_names(blobs), _as_names(diffs), [], []
+        with self._exclusively(wait=True):
+            batches = batching.Batches(arrays, self._batch_size(arrays))
+            for batch in batches:
+                inputs = {name: batch.pop(name) for name in self.inputs if name in batch}
+                values.append(batching.copied(self.forward(blobs, None, None, **inputs)))
+                gradients.append(batching.copied(self.backward(diffs, None, None, **batch)))
+            return batches.join(values), batches.join(gradients)
+
+    def reshape(self) -> None:
+        """Carry the inputs' shapes through the net without running it."""
+        with self._exclusively():
+            self._engine.reshape()
+
+    def clear_param_diffs(self) -> None:
+        self._engine.clear_param_diffs()
+
+    def set_input_arrays(self, data: Array, labels: Array) -> None:
+        """Give the first layer, a MemoryData, the arrays that it reads from."""
+        for node in self._engine.nodes[:1]:
+            if set_arrays := getattr(node.layer, "set_arrays", None):
+                return node.run(lambda: set_arrays(data, labels))
+        raise UsageError("set_input_arrays needs a net whose first layer is a MemoryData")
+
+    def before_forward(self, callback: Callback) -> None:
+        """Call `callback(layer_index)` before each layer's forward. Callbacks turn fusion off."""
+        self._engine.before_forward.append(callback)
+
+    def after_forward(self, callback: Callback) -> None:
+        self._engine.after_forward.append(callback)
+
+    def before_backward(self, callback: Callback) -> None:
+        self._engine.before_backward.append(callback)
+
+    def after_backward(self, callback: Callback) -> None:
+        self._engine.after_backward.append(callback)
+
+    @contextmanager
+    def _exclusively(self, wait: bool = False) -> Iterator[None]:
+        self._lock.acquire(wait=wait)
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def _layer_index(self, name: str | None, default: int) -> int:
+        if name is None:
+            return default if default >= 0 else len(self._engine.nodes) + default
+        if name not in self._layer_names:
+            raise UsageError(f'the net has no layer called "{name}"')
+        return self._layer_names.index(name)
+
+    def _blobs_named(self, names: list[str], more: Iterable[str] | None) -> list[tuple[str, Blob]]:
+        try:
+            return [(name, self.blobs[name]) for name in (*names, *_as_names(more))]
+        except KeyError as error:
+            raise UsageError(f'the net has no blob called "{error.args[0]}"') from None
+
+    def _batch_size(self, arrays: Mapping[str, ArrayLike]) -> int:
+        for name in self.inputs:
+            if name in arrays:
+                return self.blobs[name].shape[0] if self.blobs[name].shape else 0
+        raise UsageError(f"got arrays for {sorted(arrays)}, but the inputs are {self.inputs}")
+
+    def _fitted(
+        self, arrays: Mapping[str, ArrayLike], names: list[str], kind: str
+    ) -> list[tuple[Blob, Array]]:
+        """Check all the arrays before any is written."""
+        if arrays and arrays.keys() != set(names):
+            raise UsageError(f"got arrays for {sorted(arrays)}, but the {kind} are {names}")
+        blobs = self.blobs
+        return [(blobs[k], batching.fit(k, array, blobs[k])) for k, array in arrays.items()]
+
+    # Weights
+
+    def copy_from(self, weights: Weights) -> None:
+        """Load a caffemodel, binary or HDF5, into the layers whose names it has."""
+        with self._exclusively(wait=True):
+            load_weights(weights, self._params_by_layer())
+
+    load_hdf5 = copy_from
+
+    def save(self, path: StrPath) -> None:
+        """Write a binary caffemodel. An existing file is replaced only by a complete one."""
+        definition = NetParameter(name=self._engine.param.name)
+        definition.layer.extend(node.param for node in self._engine.nodes)
+        save_weights(path, definition, self._params_by_layer())
+
+    def save_hdf5(self, path: StrPath) -> None:
+        save_weights_hdf5(path, self._params_by_layer())
+
+    def share_with(self, other: Net) -> None:
+        """Use the memory of the other net's parameters, for layers of the same name."""
+        theirs: dict[str, list[BlobVec]] = {}
+        for name, blobs in other._params_by_layer():
+            if blobs:
+                theirs.setdefault(name, []).append(blobs)
+        swaps = {}
+        for name, blobs in self._params_by_layer():
+            if blobs and theirs.get(name):
+                sources = theirs[name].pop(0)
+                _require_same_shapes(name, blobs, sources)
+                swaps.update({b.data_storage: s for b, s in zip(blobs, sources, strict=True)})
+        self._replace_params(
+            {old: new for old, new in swaps.items() if new.data_storage is not old}
+        )
+
+    def _replace_params(self, swaps: Mapping[Any, Blob]) -> None:
+        """Keyed by Storage, so that parameters shared within this net stay shared."""
+        if swaps:
+            self._engine.plan.settle_deferred()
+            for _, blobs in self._params_by_layer():
+                for blob in blobs:
+                    blob.share_data(swaps.get(blob.data_storage, blob))
+
+    def _params_by_layer(self) -> list[tuple[str, BlobVec]]:
+        return [(node.name, node.layer.blobs) for node in self._engine.nodes]
+
+    # Private in pycaffe, but used by many scripts
+
+    @cached_property
+    def _layer_names(self) -> list[str]:
+        return [node.name for node in self._engine.nodes]
+
+    @property
+    def _blob_names(self) -> list[str]:
+        return self._engine.wiring.blob_names
+
+    @property
+    def _blobs(self) -> BlobVec:
+        return BlobVec(self._engine.wiring.blobs)
+
+    @property
+    def _inputs(self) -> list[int]:
+        return list(self._engine.wiring.input_ids)
+
+    @property
+    def _outputs(self) -> list[int]:
+        return list(self._engine.wiring.output_ids)
+
+    @property
+    def _blob_loss_weights(self) -> list[float]:
+        return list(self._engine.wiring.blob_loss_weights)
+
+    def _bottom_ids(self, index: int) -> list[int]:
+        return list(self._engine.nodes[index].bottom_ids)
+
+    def _top_ids(self, index: int) -> list[int]:
+        return list(self._engine.nodes[index].top_ids)
+
+    def _forward(self, first: int, last: int) -> float:
+        self._require_layer_indices(first, last)
+        with self._exclusively():
+            self._engine.forward(first, last)
+            return self._engine.loss(first, last)
+
+    def _backward(self, last: int, first: int) -> None:
+        self._require_layer_indices(first, last)
+        with self._exclusively():
+            self._engine.backward(first, last)
+
+    def _require_layer_indices(self, first: int, last: int) -> None:
+        if first < 0 or last >= len(self.layers):
+            raise UsageError(f"layers {first} to {last} are not among the {len(self.layers)}")
+
+
+def _name_arguments(args: tuple[Any, ...]) -> dict[str, Any]:
+    """pycaffe has two constructors, told apart by the type of the second argument."""
+    modern = not args or isinstance(args[0], numbers.Integral)
+    names = ("phase", "level", "stages", "weights") if modern else ("weights", "phase")
+    if len(args) > len(names):
+        raise TypeError(f"after the definition, Net takes {', '.join(names)}")
+    return dict(zip(names, args, strict=False))
+
+
+def _set_state(
+    param: NetParameter, phase: int | None, level: int, stages: Iterable[str] | None
+) -> None:
+    if phase is not None and phase not in tuple(Phase):
+        raise UsageError(f"phase must be caffelite.TRAIN or caffelite.TEST, not {phase!r}")
+    param.state.phase = "TEST" if phase is None else Phase(phase).name  # type: ignore[assignment]
+    param.state.level = level
+    param.state.stage.extend(_as_names(stages))
+
+
+def _as_names(names: Iterable[str] | None) -> list[str]:
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _require_same_shapes(name: str, ours: BlobVec, theirs: BlobVec) -> None:
+    here, there = [blob.shape for blob in ours], [blob.shape for blob in theirs]
+    if here != there or ours[0].dtype != theirs[0].dtype:
+        raise ShapeError(
+            f'layer "{name}" cannot share parameters: they are {here} of {ours[0].dtype} here, '
+            f"but {there} of {theirs[0].dtype} in the other net"
+        )
