@@ -106,9 +106,7 @@ def resize(image: NDArray[Any], height: int, width: int) -> NDArray[Any]:
 
     The image is height x width, with or without a last axis of channels.
     """
-    if image.ndim not in (2, 3) or image.size == 0 or height < 1 or width < 1:
-        raise ShapeError(f"cannot resize an image of shape {image.shape} to {height} x {width}")
-    _check_pixel_count(height, width, "resized image")
+    check_resize(image, height, width)
     if image.shape[:2] == (height, width):
         return image.copy()
 
@@ -125,6 +123,12 @@ def resize(image: NDArray[Any], height: int, width: int) -> NDArray[Any]:
     sides = lines.take(columns[0], axis=1), lines.take(columns[1], axis=1)
     result = blend(*sides, np.repeat(across, channels), rows.reshape(2, -1), down[:, None])
     return result.astype(image.dtype, copy=False).reshape(height, width, *image.shape[2:])
+
+
+def check_resize(image: NDArray[Any], height: int, width: int) -> None:
+    if image.ndim not in (2, 3) or image.size == 0 or height < 1 or width < 1:
+        raise ShapeError(f"cannot resize an image of shape {image.shape} to {height} x {width}")
+    _check_pixel_count(height, width, "resized image")
 
 
 def _taps(old: int, new: int) -> tuple[NDArray[np.intp], NDArray[np.float32]]:

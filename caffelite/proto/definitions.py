@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
@@ -28,10 +28,17 @@ class MakesProto(Protocol):
 Definition: TypeAlias = StrPath | bytes | Message | MakesProto
 """A path, prototxt as str or bytes, a message of any pool or its bytes, or a NetSpec."""
 
+
+class _Role(NamedTuple):
+    what: str
+    text_kind: file_kinds.Kind
+    binary_kind: file_kinds.Kind | None
+
+
 _ROLES = {
-    "NetParameter": ("net definition", file_kinds.NET, file_kinds.CAFFEMODEL),
-    "SolverParameter": ("solver definition", file_kinds.SOLVER, None),
-    "LayerParameter": ("layer definition", file_kinds.NET, None),
+    "NetParameter": _Role("net definition", file_kinds.NET, file_kinds.CAFFEMODEL),
+    "SolverParameter": _Role("solver definition", file_kinds.SOLVER, None),
+    "LayerParameter": _Role("layer definition", file_kinds.NET, None),
 }
 _WRAPPED_LAYER = re.compile(r"\ufeff?(?:\s|#[^\n]*\n)*layers?\b")
 
@@ -85,9 +92,11 @@ def load_layer(source: str | Message) -> LayerParameter:
     return layer
 
 
-def parse_binary(data: bytes, message: Message) -> None:
+def parse_binary(data: bytes, message: Message, what: str) -> None:
     """Fill an empty message from its binary form, refusing what would be lost or misread."""
-    what, _, kind = _ROLES[message.DESCRIPTOR.name]
+    kind = _ROLES[message.DESCRIPTOR.name].binary_kind
+    if not data:
+        raise FileError(file_kinds.mismatch(data, what))
     try:
         message.ParseFromString(data)
     except (DecodeError, UnicodeDecodeError) as error:
@@ -97,7 +106,10 @@ def parse_binary(data: bytes, message: Message) -> None:
     if len(message.SerializePartialToString()) != size or _has_undecoded_text(message):
         if file_kinds.kind_of(data) not in (kind, None):
             raise FileError(file_kinds.mismatch(data, what))
-        raise FileError(f"the binary {what} is damaged, or has fields of a fork. Use its prototxt.")
+        raise FileError(
+            f"the {what} is damaged, or has fields that a fork of Caffe added, "
+            "which can be read only from prototxt text"
+        )
 
 
 def _has_undecoded_text(message: Message) -> bool:
@@ -125,7 +137,7 @@ def _file_of(source: Definition) -> str | None:
 
 def _fill(message: Message, source: object, file: str | None) -> list[int]:
     """Fill an empty message. Returns the lines of its layers, if the source is text."""
-    what = _ROLES[message.DESCRIPTOR.name][0]
+    what = _ROLES[message.DESCRIPTOR.name].what
     if file is not None:
         return _fill_from_text(message, read_bytes(file, what, MAX_PROTOTXT_BYTES))
     if isinstance(source, str):
@@ -133,7 +145,7 @@ def _fill(message: Message, source: object, file: str | None) -> list[int]:
     if isinstance(source, bytes | bytearray | memoryview):
         if file_kinds.is_text(data := bytes(source)):
             return _fill_from_text(message, data)
-        parse_binary(data, message)
+        parse_binary(data, message, what)
     else:
         _copy(message, source.to_proto() if hasattr(source, "to_proto") else source)
     return []
@@ -163,7 +175,7 @@ def _copy(message: Message, source: object) -> None:
     wanted = message.DESCRIPTOR.name
     if not isinstance(source, Message) or source.DESCRIPTOR.name != wanted:
         raise UsageError(
-            f"a {_ROLES[wanted][0]} must be a path, prototxt text or a {wanted}, "
+            f"a {_ROLES[wanted].what} must be a path, prototxt text or a {wanted}, "
             f"not {type(source).__name__}"
         )
     if source.DESCRIPTOR is message.DESCRIPTOR:

@@ -1,0 +1,52 @@
+"""Classifying whole images."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from caffelite import io
+from caffelite.files import StrPath
+from caffelite.io.pictures import center_crop
+from caffelite.picture_net import PictureNet
+from caffelite.proto.definitions import Definition
+
+__all__ = ["Classifier"]
+
+_CROPS = 10
+
+
+class Classifier(PictureNet):
+    """A Net that resizes images to `image_dims` and crops them to its input, `crop_dims`.
+
+    The remaining arguments set up `transformer`; see `io.Transformer`.
+    """
+
+    def __init__(
+        self,
+        model_file: Definition,
+        pretrained_file: StrPath | bytes,
+        image_dims: Sequence[int] | None = None,
+        mean: ArrayLike | None = None,
+        input_scale: float | None = None,
+        raw_scale: float | None = None,
+        channel_swap: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__(model_file, pretrained_file, mean, input_scale, raw_scale, channel_swap)
+        self.crop_dims: Any = np.array(self.blobs[self.inputs[0]].shape[2:])
+        self.image_dims: Any = self.crop_dims if image_dims is None else image_dims
+
+    def predict(self, inputs: Iterable[ArrayLike], oversample: bool = True) -> NDArray[Any]:
+        """The net's first output for each height x width x channels image.
+
+        With `oversample`, it is the mean over ten crops, as one row; else that of the centre crop.
+        """
+        images = (np.atleast_3d(io.resize_image(image, self.image_dims)) for image in inputs)
+        if not oversample:
+            return self._predictions(center_crop(image, self.crop_dims) for image in images)
+        crops = (crop for image in images for crop in io.oversample([image], self.crop_dims))
+        scores = self._predictions(crops)
+        return np.asarray(scores.reshape(len(scores) // _CROPS, _CROPS, -1).mean(axis=1))
