@@ -1,0 +1,9 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+class Dropout:
+    def __init__(self, x: NDArray[Any], y: NDArray[Any], ratio: float, scale: float) -> None: ...
+    def with_key(self, key: int) -> None: ...
+
+def keep_mask(key: int, ratio: float, out: NDArray[Any]) -> None: ...
