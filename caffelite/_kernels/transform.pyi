@@ -1,0 +1,12 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def transform(
+    images: list[bytes | NDArray[Any]],
+    windows: NDArray[np.int64],
+    mean: NDArray[Any],
+    scale: float,
+    out: NDArray[Any],
+) -> None: ...

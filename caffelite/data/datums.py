@@ -1,0 +1,87 @@
+"""Datum, the message in which a database holds one image and its label."""
+
+from __future__ import annotations
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from caffelite.core.storage import Array, Shape
+from caffelite.data.backend import key_text
+from caffelite.data.prefetch import decode_all
+from caffelite.data.transform import Samples, channels_first, dimensions
+from caffelite.errors import CaffeliteError, DataError
+from caffelite.file_kinds import IMAGE, kind_of
+from caffelite.images import decode_image
+from caffelite.proto.caffe_pb2 import Datum
+
+
+def record_name(source: str, key: bytes) -> str:
+    return f'record "{key_text(key)}" of "{source}"'
+
+
+def parse_datums(
+    source: str, keys: list[bytes], values: list[bytes], color: bool | None = None
+) -> tuple[Samples, list[int]]:
+    """The images and labels of a database's records. `color` applies to encoded images."""
+    samples = Samples([], [], lambda index: record_name(source, keys[index]))
+    labels: list[int] = []
+    encoded: list[int] = []
+    for index, value in enumerate(values):
+        try:
+            datum = Datum.FromString(value)
+        except DecodeError as error:
+            raise DataError(f"{samples.name(index)} {_why_no_datum(value)}") from error
+        pixels: bytes | Array = datum.data
+        shape = channels, height, width = datum.channels, datum.height, datum.width
+        if datum.encoded:
+            encoded.append(index)
+        elif not (0 < len(pixels) == channels * height * width and height > 0 and width > 0):
+            pixels = _float_pixels(datum, samples.name(index))
+        samples.pixels.append(pixels)
+        samples.shapes.append(shape)
+        labels.append(datum.label)
+    if encoded:
+        _decode_in_place(samples, encoded, color)
+    return samples, labels
+
+
+def _why_no_datum(value: bytes) -> str:
+    if kind_of(value) is IMAGE:
+        return "is a bare image file, not a Datum; make the database with convert_imageset -encoded"
+    return f"is damaged, or is not a Datum ({len(value):,} bytes)"
+
+
+def _float_pixels(datum: Datum, name: str) -> Array:
+    shape = channels, height, width = datum.channels, datum.height, datum.width
+    if min(shape) < 1:
+        raise DataError(f"{name} has the size {dimensions(shape)}; it is damaged, or not a Datum")
+    if datum.data or len(datum.float_data) != channels * height * width:
+        held = f"{len(datum.data)} bytes" if datum.data else f"{len(datum.float_data)} floats"
+        raise DataError(
+            f"{name} is {dimensions(shape)}, which needs {channels * height * width} values, "
+            f"but it holds {held}"
+        )
+    return np.array(datum.float_data, np.float32)
+
+
+def _decode_in_place(samples: Samples, indices: list[int], color: bool | None) -> None:
+    def decode(index: int) -> Array:
+        try:
+            return channels_first(decode_image(bytes(samples.pixels[index]), color))
+        except CaffeliteError as error:
+            raise type(error)(f"{samples.name(index)}: {error}") from error
+
+    for index, image in zip(indices, decode_all(decode, indices), strict=True):
+        samples.pixels[index], samples.shapes[index] = image, image.shape
+
+
+def sample_array(pixels: bytes | Array, shape: Shape) -> Array:
+    """One of `Samples` as an array of its shape."""
+    return (np.frombuffer(pixels, np.uint8) if isinstance(pixels, bytes) else pixels).reshape(shape)
+
+
+def raw_datum(image: Array, label: int) -> bytes:
+    """A serialized Datum of a uint8 image, channels first."""
+    channels, height, width = image.shape
+    datum = Datum(channels=channels, height=height, width=width, data=image.tobytes(), label=label)
+    return datum.SerializeToString()

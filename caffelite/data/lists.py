@@ -1,0 +1,141 @@
+"""List files: a path on each line, with or without labels after it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from caffelite.errors import CaffeliteError, DataError, FileError, located
+from caffelite.files import read_text
+from caffelite.logs import logger
+
+NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+
+
+class Line(NamedTuple):
+    number: int
+    text: str  # Without blanks around it.
+
+    def fault(self, problem: str) -> DataError:
+        shown = self.text if len(self.text) <= 120 else f"{self.text[:60]}...{self.text[-57:]}"
+        return DataError(f'line {self.number} ("{shown}"): {problem}')
+
+
+def read_lines(path: str, what: str) -> Iterator[Line]:
+    """The lines that are not blank, of which there must be some."""
+    text = read_text(path, what)
+    if not text.strip():
+        with located(file=path):
+            raise FileError(f"the {what} is empty")
+    for number, line in enumerate(text.split("\n"), 1):
+        if stripped := line.strip():
+            yield Line(number, stripped)
+
+
+@contextmanager
+def listed_at(place: str) -> Iterator[None]:
+    """Add to an error about a file where that file is listed."""
+    try:
+        yield
+    except CaffeliteError as error:
+        error.args = (f"{error.args[0].rstrip('.')} (listed on {place})",)
+        raise
+
+
+def unquoted(path: str) -> str:
+    """Spreadsheets, and Windows' "Copy as path", put quotes around a path."""
+    return path[1:-1] if len(path) > 2 and path[0] == path[-1] == '"' else path
+
+
+def read_path_list(path: str, what: str) -> list[tuple[Line, str]]:
+    """The files of a list without labels. As in Caffe, one line may name several."""
+    files: list[tuple[Line, str]] = []
+    for line in read_lines(path, what):
+        whole, words = unquoted(line.text), line.text.split()
+        several = not os.path.exists(whole) and all(map(os.path.exists, words))
+        files += [(line, name) for name in (words if several else [whole])]
+    return files
+
+
+@dataclass(frozen=True)
+class ImageList:
+    name: str
+    paths: list[str]  # As written, without the root.
+    labels: NDArray[np.float64]  # A row per image.
+    line_numbers: list[int]
+
+    def place(self, index: int) -> str:
+        return f'line {self.line_numbers[index]} of "{self.name}"'
+
+
+def read_image_list(name: str, root: str) -> ImageList:
+    """Lines of a path and equally many numbers. `root` is put before each path as it stands."""
+    lines = list(read_lines(name, "image list"))
+    with located(file=name):
+        numbers = [_trailing_numbers(line.text) for line in lines]
+        count = _label_count(lines, numbers, root)
+        paths = [_path(line, count) for line in lines]
+        for line, path, found in zip(lines, paths, numbers, strict=True):
+            # A path may itself end in a number, as "scan 12" does. Only the disk can tell.
+            if len(found) != count and not (len(found) > count and os.path.isfile(root + path)):
+                raise line.fault(f"it has {len(found)} label(s), but other lines have {count}")
+        labels = np.array([found[-count:] if count else [0] for found in numbers], np.float64)
+        for index in np.flatnonzero((np.abs(labels) > np.finfo(np.float32).max).any(axis=1)):
+            raise lines[index].fault("the label is too large")
+    if count == 0:
+        logger.warning('The image list "%s" has no labels; every image gets label 0', name)
+    return ImageList(name, paths, labels, [line.number for line in lines])
+
+
+def _trailing_numbers(text: str) -> list[float]:
+    """The numbers that end a line. The first word is always part of the path."""
+    words = text.split()
+    start = len(words)
+    while start > 1 and NUMBER.fullmatch(words[start - 1]):
+        start -= 1
+    return [float(word) for word in words[start:]]
+
+
+def _path(line: Line, label_count: int) -> str:
+    return unquoted(line.text.rsplit(None, label_count)[0])
+
+
+def _label_count(lines: list[Line], numbers: list[list[float]], root: str) -> int:
+    """How many labels each line has, judged by a line with the fewest numbers."""
+    fewest = min(map(len, numbers))
+    if fewest == 0:
+        _require_unlabelled(lines, numbers, root)
+    if fewest < 2:
+        return fewest
+    line = next(line for line, found in zip(lines, numbers, strict=True) if len(found) == fewest)
+    counts = [n for n in range(1, fewest + 1) if os.path.isfile(root + _path(line, n))]
+    if len(counts) > 1:
+        first, second = (_path(line, n) for n in counts[:2])
+        raise line.fault(f'both "{first}" and "{second}" exist; put the path in double quotes')
+    return counts[0] if counts else fewest
+
+
+def _require_unlabelled(lines: list[Line], numbers: list[list[float]], root: str) -> None:
+    """A line lacks a number. That is no mistake only in a list of bare paths."""
+    bare = [line for line, found in zip(lines, numbers, strict=True) if not found]
+    if len(bare) < len(lines) or not os.path.isfile(root + _path(bare[0], 0)):
+        raise bare[0].fault(_why_no_label(bare[0], is_first=bare[0] is lines[0]))
+
+
+def _why_no_label(line: Line, *, is_first: bool) -> str:
+    *rest, last = line.text.split()
+    if rest and re.fullmatch(r"[+-]?\d+,\d+", last):
+        return f'the label "{last}" has a comma; write a decimal point, or a space between labels'
+    if re.search(r"[,;]\"?[+-]?[\d.]+\"?$", last):
+        return "a space or a tab must come before the label, not a comma or a semicolon"
+    advice = " If this line is a heading, remove it." if is_first else ""
+    if rest:
+        return f'the label "{last}" is not a number.{advice}'
+    return f"it has no label. Write the image's path, a space and a number.{advice}"

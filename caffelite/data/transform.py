@@ -1,0 +1,137 @@
+"""A data layer's `transform_param`: crop, mirror, mean and scale."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from caffelite._kernels.transform import transform
+from caffelite.core.storage import Array, Shape, aligned_zeros
+from caffelite.data.order import Deal
+from caffelite.errors import DataError, DefinitionError, LimitError, ShapeError
+from caffelite.limits import MAX_BLOB_COUNT
+from caffelite.proto.arrays import read_blob_file
+from caffelite.proto.caffe_pb2 import TransformationParameter
+
+
+class Samples(NamedTuple):
+    """A batch's images before the transform."""
+
+    pixels: list[bytes | Array]  # Contiguous uint8 or float32, channels first.
+    shapes: list[Shape]  # Channels, height and width.
+    name: Callable[[int], str]  # How a message refers to the sample at an index.
+
+
+def channels_first(image: Array) -> Array:
+    return np.ascontiguousarray(image.transpose(2, 0, 1))
+
+
+def dimensions(shape: Sequence[int]) -> str:
+    return " x ".join(map(str, shape))
+
+
+def empty_batch(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Zeros; refused before memory is taken if no blob could hold them."""
+    count = shape[0] * shape[1] * shape[2] * shape[3]
+    if count > MAX_BLOB_COUNT:
+        raise LimitError(f"a batch of {dimensions(shape)} is past the limit of {MAX_BLOB_COUNT:,}")
+    return aligned_zeros(count, dtype).reshape(shape)
+
+
+class Mean:
+    """What is subtracted from each image: a mean image, a value per channel, or nothing."""
+
+    def __init__(self, param: TransformationParameter, dtype: np.dtype[Any]) -> None:
+        self.is_image = param.HasField("mean_file")
+        if self.is_image and param.mean_value:
+            raise DefinitionError("transform_param has mean_file and mean_value; keep one of them")
+        if self.is_image:
+            self.name = f'the mean file "{param.mean_file}"'
+            values = self._as_image(read_blob_file(param.mean_file))
+        else:
+            self.name = "mean_value"
+            values = np.reshape(param.mean_value or [0], (-1, 1, 1))
+        if not np.isfinite(values).all():
+            raise DataError(f"{self.name} holds a NaN or an infinity")
+        self.values: Array = np.ascontiguousarray(values, dtype)
+
+    def _as_image(self, stored: Array) -> Array:
+        shape = (1, 1, 1, *stored.shape)[-3:]
+        if stored.size == 0 or stored.size != shape[0] * shape[1] * shape[2]:
+            raise ShapeError(
+                f"{self.name} has shape {stored.shape}, which is not that of one image"
+            )
+        return stored.reshape(shape)
+
+    def for_channels(self, channels: int) -> Array:
+        """channels x height x width, or channels x 1 x 1."""
+        if len(self.values) == channels:
+            return self.values
+        if len(self.values) == 1 and not self.is_image:
+            return np.repeat(self.values, channels, axis=0)
+        raise ShapeError(
+            f"{self.name} is for {len(self.values)} channel(s), but the images have {channels}"
+        )
+
+
+class Transform:
+    """(pixel - mean) * scale of a crop, which is random in training and central otherwise.
+
+    As in Caffe, the mean image is cropped and mirrored with the sample, and mirroring is random in
+    both phases.
+    """
+
+    def __init__(
+        self, param: TransformationParameter, dtype: np.dtype[Any], *, training: bool
+    ) -> None:
+        self._mean, self._dtype = Mean(param, dtype), dtype
+        self._scale, self._crop, self._mirror = param.scale, param.crop_size, param.mirror
+        self._random_crop = training and self._crop > 0
+
+    def apply(self, samples: Samples, deal: Deal) -> Array:
+        distinct = dict.fromkeys(samples.shapes)
+        for shape in distinct:
+            self._check_fit(samples, shape)
+        channels, height, width = samples.shapes[0]
+        size = (self._crop or height, self._crop or width)
+        batch = empty_batch((deal.size, channels, *size), self._dtype)
+        windows = np.zeros((deal.size, 5), np.int64)
+        windows[:, :2] = (height, width) if len(distinct) == 1 else np.array(samples.shapes)[:, 1:]
+        self._place(windows, deal)
+        transform(samples.pixels, windows, self._mean.for_channels(channels), self._scale, batch)
+        return batch
+
+    def _place(self, windows: Array, deal: Deal) -> None:
+        """Fill in top, left and mirror, given height and width."""
+        if self._crop:
+            windows[:, 2:4] = (windows[:, :2] - self._crop) // 2
+        if self._random_crop or self._mirror:
+            draws = deal.uniform(3)
+            if self._random_crop:
+                windows[:, 2:4] = draws[:, :2] * (windows[:, :2] - self._crop + 1)
+            if self._mirror:
+                windows[:, 4] = draws[:, 2] < 0.5
+
+    def _check_fit(self, samples: Samples, shape: Shape) -> None:
+        if fault := self._misfit(samples, shape):
+            name = samples.name(samples.shapes.index(shape))
+            raise ShapeError(f"{name} is {dimensions(shape)}, but {fault}")
+
+    def _misfit(self, samples: Samples, shape: Shape) -> str | None:
+        first, mean = samples.shapes[0], self._mean
+        if mean.is_image and shape != mean.values.shape:
+            return (
+                f"{mean.name} is {dimensions(mean.values.shape)}. It must have the size of the "
+                "uncropped images: compute it from them, or use mean_value."
+            )
+        if self._crop > min(shape[1:]):
+            return f"crop_size is {self._crop}"
+        if shape[0] != first[0]:
+            advice = "For encoded images, set force_color or force_gray in transform_param."
+        elif shape != first and not self._crop:
+            advice = "Resize the images, or set crop_size, or batch_size: 1."
+        else:
+            return None
+        return f"{samples.name(0)} in the same batch is {dimensions(first)}. {advice}"
