@@ -519,14 +519,14 @@ class SolverParameter(_message.Message):
     def __init__(self, train_net: _Optional[str] = ..., test_net: _Optional[_Iterable[str]] = ..., test_iter: _Optional[_Iterable[int]] = ..., test_interval: _Optional[int] = ..., base_lr: _Optional[float] = ..., display: _Optional[int] = ..., max_iter: _Optional[int] = ..., lr_policy: _Optional[str] = ..., gamma: _Optional[float] = ..., power: _Optional[float] = ..., momentum: _Optional[float] = ..., weight_decay: _Optional[float] = ..., stepsize: _Optional[int] = ..., snapshot: _Optional[int] = ..., snapshot_prefix: _Optional[str] = ..., snapshot_diff: _Optional[bool] = ..., solver_mode: _Optional[_Union[SolverParameter.SolverMode, str]] = ..., device_id: _Optional[int] = ..., test_compute_loss: _Optional[bool] = ..., random_seed: _Optional[int] = ..., train_net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., test_net_param: _Optional[_Iterable[_Union[NetParameter, _Mapping]]] = ..., debug_info: _Optional[bool] = ..., net: _Optional[str] = ..., net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., train_state: _Optional[_Union[NetState, _Mapping]] = ..., test_state: _Optional[_Iterable[_Union[NetState, _Mapping]]] = ..., snapshot_after_train: _Optional[bool] = ..., regularization_type: _Optional[str] = ..., solver_type: _Optional[_Union[SolverParameter.SolverType, str]] = ..., delta: _Optional[float] = ..., test_initialization: _Optional[bool] = ..., average_loss: _Optional[int] = ..., stepvalue: _Optional[_Iterable[int]] = ..., clip_gradients: _Optional[float] = ..., iter_size: _Optional[int] = ..., snapshot_format: _Optional[_Union[SolverParameter.SnapshotFormat, str]] = ..., rms_decay: _Optional[float] = ..., momentum2: _Optional[float] = ..., type: _Optional[str] = ..., layer_wise_reduce: _Optional[bool] = ..., weights: _Optional[_Iterable[str]] = ..., eval_type: _Optional[str] = ..., ap_version: _Optional[str] = ..., show_per_class_result: _Optional[bool] = ..., plateau_winsize: _Optional[_Iterable[int]] = ..., stagelr: _Optional[_Iterable[float]] = ..., stageiter: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class SolverState(_message.Message):
-    __slots__ = ("iter", "learned_net", "history", "current_step", "minimum_loss", "iter_last_event", "layer_state", "loss_window")
+    __slots__ = ("iter", "learned_net", "history", "current_step", "minimum_loss", "iter_last_event", "rank", "loss_window")
     ITER_FIELD_NUMBER: _ClassVar[int]
     LEARNED_NET_FIELD_NUMBER: _ClassVar[int]
     HISTORY_FIELD_NUMBER: _ClassVar[int]
     CURRENT_STEP_FIELD_NUMBER: _ClassVar[int]
     MINIMUM_LOSS_FIELD_NUMBER: _ClassVar[int]
     ITER_LAST_EVENT_FIELD_NUMBER: _ClassVar[int]
-    LAYER_STATE_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
     LOSS_WINDOW_FIELD_NUMBER: _ClassVar[int]
     iter: int
     learned_net: str
@@ -534,9 +534,43 @@ class SolverState(_message.Message):
     current_step: int
     minimum_loss: float
     iter_last_event: int
-    layer_state: _containers.RepeatedScalarFieldContainer[bytes]
+    rank: _containers.RepeatedCompositeFieldContainer[RankState]
     loss_window: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, iter: _Optional[int] = ..., learned_net: _Optional[str] = ..., history: _Optional[_Iterable[_Union[BlobProto, _Mapping]]] = ..., current_step: _Optional[int] = ..., minimum_loss: _Optional[float] = ..., iter_last_event: _Optional[int] = ..., layer_state: _Optional[_Iterable[bytes]] = ..., loss_window: _Optional[_Iterable[float]] = ...) -> None: ...
+    def __init__(self, iter: _Optional[int] = ..., learned_net: _Optional[str] = ..., history: _Optional[_Iterable[_Union[BlobProto, _Mapping]]] = ..., current_step: _Optional[int] = ..., minimum_loss: _Optional[float] = ..., iter_last_event: _Optional[int] = ..., rank: _Optional[_Iterable[_Union[RankState, _Mapping]]] = ..., loss_window: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class RankState(_message.Message):
+    __slots__ = ("layer",)
+    class Array(_message.Message):
+        __slots__ = ("name", "dtype", "shape", "content")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        DTYPE_FIELD_NUMBER: _ClassVar[int]
+        SHAPE_FIELD_NUMBER: _ClassVar[int]
+        CONTENT_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        dtype: str
+        shape: BlobShape
+        content: bytes
+        def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Union[BlobShape, _Mapping]] = ..., content: _Optional[bytes] = ...) -> None: ...
+    class Layer(_message.Message):
+        __slots__ = ("net", "name", "type", "random_seed", "random_stream", "random_draws", "array")
+        NET_FIELD_NUMBER: _ClassVar[int]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        TYPE_FIELD_NUMBER: _ClassVar[int]
+        RANDOM_SEED_FIELD_NUMBER: _ClassVar[int]
+        RANDOM_STREAM_FIELD_NUMBER: _ClassVar[int]
+        RANDOM_DRAWS_FIELD_NUMBER: _ClassVar[int]
+        ARRAY_FIELD_NUMBER: _ClassVar[int]
+        net: int
+        name: str
+        type: str
+        random_seed: int
+        random_stream: int
+        random_draws: int
+        array: _containers.RepeatedCompositeFieldContainer[RankState.Array]
+        def __init__(self, net: _Optional[int] = ..., name: _Optional[str] = ..., type: _Optional[str] = ..., random_seed: _Optional[int] = ..., random_stream: _Optional[int] = ..., random_draws: _Optional[int] = ..., array: _Optional[_Iterable[_Union[RankState.Array, _Mapping]]] = ...) -> None: ...
+    LAYER_FIELD_NUMBER: _ClassVar[int]
+    layer: _containers.RepeatedCompositeFieldContainer[RankState.Layer]
+    def __init__(self, layer: _Optional[_Iterable[_Union[RankState.Layer, _Mapping]]] = ...) -> None: ...
 
 class AccuracyParameter(_message.Message):
     __slots__ = ("top_k", "axis", "ignore_label")
