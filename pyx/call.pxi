@@ -109,6 +109,16 @@ cdef class Call:
             )
         return Image(<float *>buffer.buf, size[0], size[1], size[2], size[3], stride)
 
+    cdef Image optional_image(self, array, str name, Access access, tuple shape) except *:
+        """For None, an image whose address is NULL."""
+        if array is None:
+            return Image(NULL, 0, 0, 0, 0, 0)
+        return self.image(array, name, access, shape)
+
+    cdef void *allocate(self, Py_ssize_t size) except NULL:
+        """`size` bytes of zeros, for a job's tables, that last as long as the call."""
+        return self.hold(bytearray(size), "a table", "B", WRITE).buf
+
 
 cdef int64_t pixel_stride(const Py_buffer *buffer) noexcept:
     """The floats from one pixel to the next, or -1 if they are not evenly spaced."""

@@ -6,7 +6,7 @@ outside the image gives 0, has index -1, and passes no gradient. Every output is
 """
 
 from cython cimport floating
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from caffelite.errors import DataError, ShapeError

@@ -1,3 +1,6 @@
+from libc.stdint cimport INT32_MAX, int64_t
+
+
 cdef extern from "pooling_window.h" nogil:
     struct WindowAxis "window_axis":
         int64_t size, kernel, stride, pad

@@ -13,7 +13,11 @@ cdef extern from "runtime/isa.h":
         void *parallel_for
         void *thread_count
         Isa isa
+        void *shared_scratch
     bint isa_is_supported(Isa isa)
+
+cdef extern from "runtime/thread_state.h":
+    void *reserve_shared_scratch(size_t bytes)
 
 cdef extern from "runtime/pool.h":
     int pool_init()
@@ -27,7 +31,9 @@ MAX_THREADS = THREAD_LIMIT
 if pool_init():
     raise LimitError("there is no memory left to set up the thread pool")
 
-cdef Runtime shared = Runtime(<void *>pool_run, <void *>pool_size, ISA_BASELINE)
+cdef Runtime shared = Runtime(
+    <void *>pool_run, <void *>pool_size, ISA_BASELINE, <void *>reserve_shared_scratch
+)
 _capsule = PyCapsule_New(&shared, b"caffelite._kernels.runtime._capsule", NULL)
 
 

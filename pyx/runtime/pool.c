@@ -95,7 +95,7 @@ static void work_on(struct slot *slot, int thread)
     for (int i = 0; i < share_count; i++) {
         int owner = (thread + i) % share_count;
         while (claim(&slot->shares[owner], owner == thread, &task)) {
-            if (finished++ == 0 && !(scratch = scratch_reserve(slot->job.scratch_bytes)))
+            if (finished++ == 0 && !(scratch = reserve_task_scratch(slot->job.scratch_bytes)))
                 slot->status = KERNEL_OUT_OF_MEMORY;
             if (scratch)
                 slot->job.run(slot->job.arguments, task, scratch);
@@ -207,7 +207,7 @@ static int run_shared(struct slot *slot, struct job job, int64_t tasks, int thre
 
 static int run_alone(struct job job, int64_t tasks)
 {
-    void *scratch = scratch_reserve(job.scratch_bytes);
+    void *scratch = reserve_task_scratch(job.scratch_bytes);
     if (!scratch)
         return KERNEL_OUT_OF_MEMORY;
     for (int64_t task = 0; task < tasks; task++)

@@ -20,6 +20,7 @@ struct runtime {
     int (*parallel_for)(task_fn run, const void *job, int64_t tasks, size_t scratch_bytes);
     int (*thread_count)(void);
     enum isa isa;
+    void *(*shared_scratch)(size_t bytes);
 };
 
 extern const struct runtime *caffelite_runtime;
@@ -33,5 +34,9 @@ static inline int parallel_for(task_fn run, const void *job, int64_t tasks, size
 }
 
 static inline int thread_count(void) { return caffelite_runtime->thread_count(); }
+
+/* A second block of the calling thread, for what the tasks of one kernel share. It is aligned to a
+ * cache line, not cleared, and good until this thread asks again. NULL: out of memory. */
+static inline void *shared_scratch(size_t bytes) { return caffelite_runtime->shared_scratch(bytes); }
 
 #endif

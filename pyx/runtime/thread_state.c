@@ -6,9 +6,13 @@
 #include "runtime/runtime.h"
 
 /* A thread's block holds its capacity in the first cache line; the scratch follows. */
-static pthread_key_t scratch_key;
+static pthread_key_t task_key, shared_key;
 
-int scratch_init(void) { return pthread_key_create(&scratch_key, free); }
+int scratch_init(void)
+{
+    int error = pthread_key_create(&task_key, free);
+    return error ? error : pthread_key_create(&shared_key, free);
+}
 
 static int scratch_fits(size_t capacity, size_t bytes)
 {
@@ -19,16 +23,16 @@ static int scratch_fits(size_t capacity, size_t bytes)
 #endif
 }
 
-void *scratch_reserve(size_t bytes)
+static void *reserve(pthread_key_t key, size_t bytes)
 {
-    void *block = pthread_getspecific(scratch_key);
+    void *block = pthread_getspecific(key);
     if (block && scratch_fits(*(size_t *)block, bytes))
         return (char *)block + CACHE_LINE;
 
     void *larger;
     if (bytes > SIZE_MAX / 2 || posix_memalign(&larger, CACHE_LINE, CACHE_LINE + bytes))
         return NULL;
-    if (pthread_setspecific(scratch_key, larger)) {
+    if (pthread_setspecific(key, larger)) {
         free(larger);
         return NULL;
     }
@@ -36,6 +40,9 @@ void *scratch_reserve(size_t bytes)
     *(size_t *)larger = bytes;
     return (char *)larger + CACHE_LINE;
 }
+
+void *reserve_task_scratch(size_t bytes) { return reserve(task_key, bytes); }
+void *reserve_shared_scratch(size_t bytes) { return reserve(shared_key, bytes); }
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>

@@ -9,7 +9,8 @@
 int scratch_init(void);
 
 /* At least `bytes` bytes, the calling thread's until it asks again or ends. NULL: out of memory. */
-void *scratch_reserve(size_t bytes);
+void *reserve_task_scratch(size_t bytes);
+void *reserve_shared_scratch(size_t bytes);
 
 /* Denormals cost over 100 cycles each on many CPUs. Returns the mode to restore. */
 uint64_t flush_denormals(void);

@@ -17,9 +17,8 @@ INLINE ivec is_kept(struct dropout_mask mask, uvec index)
     return hash >= mask.threshold;
 }
 
-static void dropout_task(const void *arguments, int64_t task, void *scratch)
+static void dropout_task(const void *arguments, int64_t task, UNUSED void *scratch)
 {
-    (void)scratch;
     const struct dropout_job job = *(const struct dropout_job *)arguments;
     const struct patch patch = patch_at(&job.x, task);
     int64_t area = job.x.height * job.x.width;

@@ -44,6 +44,7 @@
 /* For functions whose constant arguments select a variant, and the loops over a register tile. */
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#define UNUSED __attribute__((unused))
 
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }

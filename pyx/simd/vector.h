@@ -150,6 +150,29 @@ INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
 INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
 #endif
 
+INLINE ivec ivec_max(ivec a, ivec b)
+{
+#if defined(ISA_IS_AVX512)
+    return (ivec)_mm512_max_epi32((__m512i)a, (__m512i)b);
+#elif defined(ISA_IS_AVX2)
+    return (ivec)_mm256_max_epi32((__m256i)a, (__m256i)b);
+#else
+    return (ivec)vec_select(a > b, (vec)a, (vec)b);
+#endif
+}
+
+/* All bits set, which is a NaN, in the lanes where `a` or `b` is a NaN; otherwise 0. */
+INLINE vec vec_either_nan(vec a, vec b)
+{
+#if defined(ISA_IS_AVX2)
+    return _mm256_cmp_ps(a, b, _CMP_UNORD_Q);
+#elif defined(ISA_IS_AVX512)
+    return (vec)_mm512_movm_epi32(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q));
+#else
+    return (vec)((a != a) | (b != b));
+#endif
+}
+
 INLINE vec vec_sqrt(vec v)
 {
 #if defined(ISA_IS_AVX512)

@@ -34,9 +34,8 @@ struct plan {
     _Atomic uint64_t *sum;
 };
 
-static void hash_chunk(const void *arguments, int64_t chunk, void *scratch)
+static void hash_chunk(const void *arguments, int64_t chunk, UNUSED void *scratch)
 {
-    (void)scratch;
     const struct plan *plan = arguments;
     const char *bytes = plan->bytes + chunk * CHUNK_BYTES;
     int64_t left = min64(CHUNK_BYTES, plan->size - chunk * CHUNK_BYTES);

@@ -127,9 +127,8 @@ struct plan {
     int64_t matrices_per_task, row_blocks, column_blocks;
 };
 
-static void transpose_task(const void *arguments, int64_t task, void *scratch)
+static void transpose_task(const void *arguments, int64_t task, UNUSED void *scratch)
 {
-    (void)scratch;
     const struct plan *plan = arguments;
     int64_t rows = plan->job.rows, columns = plan->job.columns;
     int64_t i = task / plan->column_blocks % plan->row_blocks, j = task % plan->column_blocks;
