@@ -1,0 +1,56 @@
+"""Pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from caffelite.core.blob import Blob
+from caffelite.core.layer import Blobs, Layer
+from caffelite.core.pooling_geometry import PoolingGeometry
+from caffelite.core.registry import register
+from caffelite.layer_types._axes import require_axes
+from caffelite.layer_types._general_pooling import GeneralPooling
+from caffelite.proto.caffe_pb2 import LayerParameter, PoolingParameter
+
+
+@register("Pooling")
+class PoolingLayer(Layer):
+    """One value for each window of an (N, C, H, W) bottom.
+
+    The top's height is ceil((H + 2 * pad - kernel) / stride) + 1, and its width likewise; floor
+    with `round_mode: FLOOR` or `ceil_mode: false`. If there is any padding, a last window that
+    starts past the image is dropped; if there is none, such a window gives 0.
+
+    - MAX: the first maximum in row-major order. An optional second top holds its h * W + w.
+    - AVE: the sum over the window's area. Padding counts as area, and overhang past it does not.
+    - STOCHASTIC, for inputs that are not negative: in TRAIN one of them, drawn with probability
+      x / sum(x); in TEST sum(x^2) / sum(x).
+    """
+
+    num_bottoms = 1
+    backward_reads_top = False
+
+    def __init__(self, param: LayerParameter) -> None:
+        super().__init__(param)
+        self.method = param.pooling_param.pool
+        self.num_tops = (1, 2) if self.method == PoolingParameter.MAX else 1
+        self.argmax = Blob()  # As `chosen` in GeneralPooling.
+
+    def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
+        require_axes(bottom[0], 4, 4)
+        planes, size = bottom[0].shape[:2], bottom[0].shape[2:]
+        self.geometry = PoolingGeometry.from_param(self.param.pooling_param, size)
+        self._general = GeneralPooling(self, self.method, self.geometry)
+        for blob in (*top, self.argmax):
+            blob.reshape(*planes, *self.geometry.output_size(size))
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        self._general.forward(bottom[0], top[0], self.argmax)
+        for mask in top[1:]:
+            mask.overwrite()[...] = self.argmax.read().view(np.int32)
+
+    def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        if propagate_down[0]:
+            self._general.backward(top[0], self.argmax, bottom[0])

@@ -1,0 +1,24 @@
+"""Split, which the net inserts wherever a blob has several readers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from caffelite.core.layer import Blobs
+from caffelite.core.registry import register
+from caffelite.layer_types._sharing import SharingLayer
+
+
+@register("Split")
+class SplitLayer(SharingLayer):
+    """Every top is the bottom: y[k] = x, and dx is the sum of the tops' diffs. Any shape."""
+
+    num_tops = (1, None)
+
+    def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        if propagate_down[0]:
+            first, *others = (blob.read_diff() for blob in top)
+            dx = bottom[0].overwrite_diff()
+            dx[...] = first
+            for dy in others:
+                dx += dy
