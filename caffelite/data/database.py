@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from caffelite.data.backend import Reader, Record, Writer, key_text
 from caffelite.errors import FileError, located
+from caffelite.logs import logger
 
 BACKENDS = ("lmdb", "leveldb")
 _TITLES = {"lmdb": "an LMDB", "leveldb": "a LevelDB"}
@@ -101,6 +102,7 @@ class Database:
             self.count = reader.count  # None if only reading it all would tell.
             if not reader.keys(b"", 1):
                 raise FileError("the database has no records")
+        logger.info("Opened %s %s", backend, name)
 
     @contextmanager
     def _reader(self) -> Iterator[Reader]:
@@ -233,6 +235,7 @@ def create_database(name: str, backend: str) -> Iterator[NewDatabase]:
                 raise FileError(f"cannot create the database: the folder {parent} does not exist")
             os.mkdir(temporary)
             writer = _backend(backend)[1](temporary)
+        logger.info("Opened %s %s", backend, name)
         with closing(writer):
             database = NewDatabase(name, writer)
             yield database

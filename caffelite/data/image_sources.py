@@ -23,7 +23,6 @@ class DatumSource:
     def __init__(self, param: DataParameter, transform: Transform, color: bool | None) -> None:
         backend = DataParameter.DB.Name(param.backend).lower()
         self._database = Database(param.source, backend)
-        logger.info("Opened %s %s", backend, param.source)
         self._transform, self._color, self._rand_skip = transform, color, param.rand_skip
         self._stream = KeyStream(self._database)
         # Only a shuffle needs every key at hand.

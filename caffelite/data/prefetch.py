@@ -116,9 +116,12 @@ def _stop(thread: threading.Thread, jobs: _Jobs, ahead: deque[_Job], pid: int) -
             thread.join(_JOIN_SECONDS)
 
 
-def decode_all(decode: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
-    """`decode` of each item, on up to half of the net's threads: image decoders free the GIL."""
-    threads = min(get_num_threads() // 2, _MAX_DECODERS, len(items))
+def decode_all(decode: Callable[[_T], _R], items: Sequence[_T], threads: int = 0) -> list[_R]:
+    """`decode` of each item, in parallel, since image decoders free the GIL.
+
+    By default it takes half as many threads as the net, which is at work meanwhile.
+    """
+    threads = min(threads or get_num_threads() // 2, _MAX_DECODERS, len(items))
     if threads < 2:
         return [decode(item) for item in items]
     with ThreadPoolExecutor(threads, "caffelite-decode") as pool:

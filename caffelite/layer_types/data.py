@@ -214,7 +214,7 @@ class MemoryDataLayer(_FeedLayer):
 
     num_tops = 2
     shapes_depend_on_values = True
-    _arrays: tuple[Array, Array] | None = None
+    _arrays: tuple[Array, ...] = ()
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.memory_data_param
@@ -231,7 +231,7 @@ class MemoryDataLayer(_FeedLayer):
         with located(layer=describe(self.param)):
             data, labels = _numbers(data, "data"), _numbers(labels, "labels")
             self._check_shapes(data.shape, labels.shape)
-        if self._arrays is not None:  # The first arrays carry on from a restored snapshot.
+        if self._arrays:  # The first arrays carry on from a restored snapshot.
             self.position = 0
         elif self.param.transform_param.ListFields():
             logger.warning(
@@ -248,12 +248,12 @@ class MemoryDataLayer(_FeedLayer):
             raise ShapeError(f"{data[0]} rows are no multiple of batch_size {self._batch_size}")
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        if self._arrays is None:
+        if not self._arrays:
             raise UsageError("it has no data; call net.set_input_arrays(data, labels) first")
         super().forward_cpu(bottom, top)
 
     def _batch(self, deal: Deal) -> list[Array]:
-        data, labels = self._arrays or ()
+        data, labels = self._arrays
         rows = np.array(deal.places()) % len(data)
         return [data[rows], labels[rows].reshape(-1, 1, 1, 1)]
 
