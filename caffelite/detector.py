@@ -82,15 +82,15 @@ class Detector(PictureNet):
     def _with_context(
         self, image: NDArray[Any], first: NDArray[Any], last: NDArray[Any], pad: int
     ) -> NDArray[Any]:
-        """Here the last row and column belong to the window, as in R-CNN. Arrays are (y, x)."""
+        """Arrays are (y, x). As in pycaffe, sizes count the last row and column, slices do not."""
         size = self.crop_dims[:2]
         centre, half = (first + last + 1) / 2, (last - first + 1) / 2 * size / (size - 2 * pad)
         first, last = np.round(centre - half), np.round(centre + half)
         zoom = size / (last - first + 1)
 
-        start, stop = np.clip([first, last + 1], 0, image.shape[:2]).astype(int)
+        start, stop = np.clip([first, last], 0, image.shape[:2]).astype(int)
         corner = np.minimum(np.round((start - first) * zoom), size - 1).astype(int)
-        extent = np.clip(np.round((stop - start) * zoom), 1, size - corner).astype(int)
+        extent = np.clip(np.round((stop - start + 1) * zoom), 1, size - corner).astype(int)
         visible = io.resize_image(image[start[0] : stop[0], start[1] : stop[1]], extent)
 
         result = self.crop_mean.astype(np.float32)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 from caffelite.errors import CaffeliteError, FileError, LimitError, UsageError, located
 from caffelite.file_kinds import HDF5, HEAD_BYTES, kind_of, mismatch
+from caffelite.limits import MAX_FILE_BYTES
 
 if TYPE_CHECKING:
     import h5py
@@ -31,8 +32,6 @@ __all__ = [
 ]
 
 StrPath: TypeAlias = str | os.PathLike[str]
-
-MAX_FILE_BYTES = 2**31 - 1
 
 
 def file_name(path: StrPath, what: str) -> str:

@@ -101,17 +101,20 @@ def encode_image(pixels: NDArray[np.uint8], extension: str) -> bytes:
     return content.getvalue()
 
 
-def resize(image: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+def resize(
+    image: NDArray[Any], height: int, width: int, factor: float | None = None
+) -> NDArray[Any]:
     """Bilinear resizing without antialiasing, like `cv2.resize`, into a new array of equal dtype.
 
-    The image is height x width, with or without a last axis of channels.
+    The image is height x width, with or without a last axis of channels. A `factor` is OpenCV's
+    `fx` and `fy`: it spaces the samples, in place of the ratios of the rounded sizes.
     """
     check_resize(image, height, width)
     if image.shape[:2] == (height, width):
         return image.copy()
 
-    rows, down = _taps(image.shape[0], height)
-    columns, across = _taps(image.shape[1], width)
+    rows, down = _taps(image.shape[0], height, factor)
+    columns, across = _taps(image.shape[1], width, factor)
     across[columns[0] == columns[1]] = 0  # OpenCV does so for columns only; it shows in rounding.
     # With the channels folded into the columns, numpy's inner loops run along whole rows.
     channels = image.size // (image.shape[0] * image.shape[1])
@@ -131,9 +134,9 @@ def check_resize(image: NDArray[Any], height: int, width: int) -> None:
     _check_pixel_count(height, width, "resized image")
 
 
-def _taps(old: int, new: int) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+def _taps(old: int, new: int, factor: float | None) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
     """The two source indices of each new pixel, and the weight of the second."""
-    position = ((np.arange(new) + 0.5) * (1 / (new / old)) - 0.5).astype(np.float32)
+    position = ((np.arange(new) + 0.5) * (1 / (factor or new / old)) - 0.5).astype(np.float32)
     first = np.floor(position)
     indices = first.astype(np.intp) + np.array([[0], [1]])
     return indices.clip(0, old - 1), position - first

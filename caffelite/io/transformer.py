@@ -30,12 +30,16 @@ class Transformer:
 
     def set_transpose(self, in_: str, order: Sequence[int]) -> None:
         """Reorder the axes; (2, 0, 1) puts an image's channels first."""
-        _check_order("transpose", order, len(self._item_shape(in_)), "axes")
+        rank = len(self._item_shape(in_))
+        if sorted(axis + rank * (axis < 0) for axis in order) != list(range(rank)):
+            raise ShapeError(f"the transpose {tuple(order)} must list the input's {rank} axes")
         self.transpose[in_] = order
 
     def set_channel_swap(self, in_: str, order: Sequence[int]) -> None:
         """Reorder the channels; (2, 1, 0) turns RGB into BGR."""
-        _check_order("channel swap", order, self._item_shape(in_)[0], "channels")
+        count = self._item_shape(in_)[0]
+        if len(order) != count or not all(-count <= channel < count for channel in order):
+            raise ShapeError(f"the swap {tuple(order)} must list the input's {count} channels")
         self.channel_swap[in_] = order
 
     def set_raw_scale(self, in_: str, scale: float) -> None:
@@ -118,8 +122,3 @@ class Transformer:
                 f'data of shape {given} becomes {x.shape}, but the input "{in_}" needs {shape}. '
                 "Check the number of channels, and set_transpose."
             )
-
-
-def _check_order(what: str, order: Sequence[int], count: int, items: str) -> None:
-    if len(order) != count or not all(-count <= index < count for index in order):
-        raise ShapeError(f"the {what} {tuple(order)} must list the input's {count} {items}")

@@ -11,7 +11,8 @@ from google.protobuf.message import DecodeError
 
 from caffelite.errors import FileError, LimitError, located
 from caffelite.file_kinds import CAFFEMODEL, kind_of, mismatch
-from caffelite.files import MAX_FILE_BYTES, StrPath, atomic_write
+from caffelite.files import StrPath, atomic_write
+from caffelite.limits import MAX_FILE_BYTES
 from caffelite.net.weights_types import WHAT, NamedBlobs, StoredArray, StoredLayer
 from caffelite.proto import wire
 from caffelite.proto.arrays import decode_blob, encode_blob

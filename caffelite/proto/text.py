@@ -36,6 +36,7 @@ _TOKEN = re.compile(
 )
 _CLOSERS = {"{": "}", "<": ">"}
 _ESCAPE = re.compile(r"""\\(?:[abfnrtv\\'"0-7]|x[0-9a-fA-F]|u[0-9a-fA-F]{4}|U000|(.))""")
+_PADDED_DIGIT = re.compile(r"0[xX]?0*([0-7])")
 _UNDECODED_BYTE = re.compile("[\ud800-\udfff]")
 _CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
 _LAYER_MESSAGES = ("LayerParameter", "V1LayerParameter")
@@ -151,7 +152,10 @@ class _Walk:
 
     def _enum(self, field: _Descriptor, token: _Token) -> None:
         names = field.enum_type.values_by_name
-        if token[0] in names or token[0][:1].isdigit():
+        if token[0] in names:
+            return
+        if token[0][:1].isdigit():
+            self._number(token)
             return
         if field.enum_type.name == "LayerType" and token.lastgroup == "string":
             self._fail(token, f"type: {_shown(token)} belongs in layer {{ }}, not in layers {{ }}")
@@ -160,11 +164,15 @@ class _Walk:
         self._fail(token, f"{field.name} takes one of {choices}, not {_shown(token)}.{advice}")
 
     def _number(self, token: _Token) -> None:
-        """Caffe allows blanks after a minus sign, and a capital in the suffix of 1.5F."""
+        """Caffe allows blanks after a minus sign, 1.5F, and 0x1 or 01 for a flag or constant."""
         last = self._next() if token[0] == "-" else token
-        if last is not token or token[0].endswith("F"):
-            sign = "" if last is token else "-"
-            self._edits.append((token.start(), last.end(), sign + last[0].lower()))
+        spelling = token[0] if last is token else f"-{last[0]}"
+        if padded := _PADDED_DIGIT.fullmatch(spelling):
+            spelling = padded[1]
+        elif spelling.endswith("F") and spelling != "F":
+            spelling = spelling.lower()
+        if spelling != token[0]:
+            self._edits.append((token.start(), last.end(), spelling))
 
     def _unknown_field(self, message: _Descriptor, name: _Token, first: _Token) -> None:
         is_block = first[0] in _CLOSERS

@@ -20,7 +20,7 @@ _IRREGULAR_TYPES = {
     name.upper(): name
     for name in (
         *("AbsVal", "ArgMax", "BNLL", "HDF5Data", "HDF5Output", "LRN", "MVN", "ReLU", "TanH"),
-        *("DenseCRF", "OneHot", "ReLU6"),
+        *("Im2col", "DenseCRF", "OneHot", "ReLU6"),
     )
 } | {"SOFTMAXLOSS": "SoftmaxWithLoss", "NONE": ""}
 _PARAM_SPEC_FIELDS = {
@@ -109,14 +109,19 @@ def _move_transform(layer: LayerParameter) -> None:
 
 def _upgrade_inputs(net: NetParameter) -> bool:
     """Turn the net's `input` fields into a first layer, if it has any."""
-    has_inputs = bool(net.input)
-    if has_inputs:
-        layer = LayerParameter(name="input", type="Input", top=net.input)
+    inputs = list(net.input)
+    if not net.input_shape and not net.input_dim:
+        # Caffe drops these. Some files have one left over beside the Input layer that replaced it.
+        read = {name for layer in net.layer for name in layer.bottom}
+        fed = {name for layer in net.layer if not layer.bottom for name in layer.top}
+        inputs = [name for name in inputs if name in read and name not in fed]
+    if inputs:
+        layer = LayerParameter(name="input", type="Input", top=inputs)
         layer.input_param.shape.extend(_input_shapes(net))
         net.layer.insert(0, layer)
     for name in ("input", "input_shape", "input_dim"):
         net.ClearField(name)
-    return has_inputs
+    return bool(inputs)
 
 
 def _input_shapes(net: NetParameter) -> list[BlobShape]:

@@ -1,0 +1,116 @@
+import errno
+import gzip
+import os
+import pickle
+import threading
+
+import h5py
+import pytest
+
+from caffelite import files
+from caffelite.errors import FileError, LimitError, UsageError
+from caffelite.proto.caffe_pb2 import BlobProto, NetParameter, SolverState
+
+WRONG_FILES = {
+    "is empty": b"",
+    "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 5\n",
+    "web page": b"\n<!DOCTYPE html><html>Sign in</html>",
+    "server's error": b"404: Not Found",
+    "net definition": b'# LeNet\nname: "n"\nlayer {\n}\n',
+    "solver definition": b'net: "a.prototxt"\nbase_lr: 0.1\n',
+    "caffemodel": NetParameter(name="n", layer=[{"name": "a"}]).SerializeToString(),
+    "solverstate": SolverState(iter=500, learned_net="a.caffemodel").SerializeToString(),
+    "mean file": BlobProto(num=1, channels=1, height=1, width=1, data=[1]).SerializeToString(),
+    "HDF5": b"\x89HDF\r\n\x1a\n\0\0",
+    "archive": gzip.compress(b"weights", mtime=0),
+    "image": b"\x89PNG\r\n\x1a\n\0",
+    "UTF-16": "layer {}".encode("utf-16"),
+    "pickle": pickle.dumps([1]),
+    "all zeros": bytes(100),
+}
+
+
+@pytest.mark.parametrize("kind", WRONG_FILES)
+def test_a_wrong_file_is_named_and_described(tmp_path, kind):
+    (tmp_path / "given").write_bytes(WRONG_FILES[kind])
+    message = str(files.wrong_file(tmp_path / "given", "input"))
+    assert message.startswith(str(tmp_path / "given"))
+    assert kind in message.removeprefix(str(tmp_path))
+
+
+@pytest.mark.parametrize("content", ["\ufeffé 1\r\nb 2\r\n", "é 1\rb 2\r", "é 1\nb 2\n"])
+def test_text_reads_the_same_however_it_was_saved(tmp_path, content):
+    (tmp_path / "list").write_bytes(content.encode())
+    assert files.read_text(tmp_path / "list", "list") == "é 1\nb 2\n"
+
+
+def test_a_name_in_another_encoding_still_names_its_file(tmp_path):
+    (tmp_path / "list").write_bytes(b"caf\xe9.png")
+    assert os.fsencode(files.read_text(tmp_path / "list", "list")) == b"caf\xe9.png"
+
+
+def test_unreadable_paths(in_tmp_path):
+    with pytest.raises(FileError, match=r"^gone: cannot read the list: .* working directory"):
+        files.read_text("gone", "list")
+    with pytest.raises(FileError, match="Is a directory"):
+        files.read_bytes(".", "list")
+    with pytest.raises(FileError, match="cannot be the path"):
+        files.read_bytes("a\0b", "list")
+    with pytest.raises(UsageError, match="not as int"):
+        files.read_bytes(0, "list")
+
+
+def test_the_limit_holds_for_files_and_pipes(tmp_path):
+    (tmp_path / "file").write_bytes(b"x" * 11)
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[b"x" * 11], daemon=True).start()
+    assert files.read_bytes(tmp_path / "file", "list", limit=11) == b"x" * 11
+    for name in ("file", "pipe"):
+        with pytest.raises(LimitError, match="limit of 10 bytes"):
+            files.read_bytes(tmp_path / name, "list", limit=10)
+
+
+def test_atomic_write_replaces_only_at_the_end_and_keeps_links_and_modes(tmp_path):
+    target, link = tmp_path / ("m" * 255), tmp_path / "link"
+    target.write_text("old")
+    target.chmod(0o640)
+    link.symlink_to(target)
+    with files.atomic_write(link) as temporary:
+        temporary.write_text("new")
+        assert target.read_text() == "old"
+    assert (target.read_text(), target.stat().st_mode & 0o777) == ("new", 0o640)
+    assert link.is_symlink()
+    assert set(tmp_path.iterdir()) == {target, link}
+
+
+def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    (tmp_path / "m").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(FileError, match="No space left"), files.atomic_write(tmp_path / "m") as new:
+        new.write_text("new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"m": "old"}
+
+
+def test_an_interrupted_write_leaves_nothing(tmp_path):
+    with pytest.raises(KeyboardInterrupt), files.atomic_write(tmp_path / "m"):
+        raise KeyboardInterrupt
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_folder_is_named(in_tmp_path):
+    with pytest.raises(FileError, match="folder out does not exist"), files.atomic_write("out/m"):
+        pass
+
+
+def test_hdf5_is_written_whole_and_a_cut_one_is_explained(tmp_path):
+    path = tmp_path / "a.h5"
+    with files.create_hdf5(path) as file:
+        file["x"] = [1, 2]
+    with h5py.File(path) as file:
+        assert list(file["x"]) == [1, 2]
+    path.write_bytes(path.read_bytes()[:900])
+    with pytest.raises(FileError, match=r"a\.h5.*cut short"), files.open_hdf5(path, "data"):
+        pass
