@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from caffelite.core.convolution_geometry import ConvolutionGeometry, SlidingWindow
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.fillers import make_param
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import ShapeError
 from caffelite.layer_types._general_convolution import GeneralConvolution
+from caffelite.simd.convolution import ConvolutionBinder
 
 
 @register("Convolution")
@@ -42,6 +45,7 @@ class ConvolutionLayer(Layer):
         make_param(self, self.geometry.weight_shape, param.weight_filler)
         if param.bias_term:
             make_param(self, (num_output,), param.bias_filler)
+        self._simd = ConvolutionBinder(self.geometry)
 
     def outputs_and_groups(self, channels: int) -> tuple[int, int]:
         """`num_output` and `group`, which some forks derive from the bottom's channels."""
@@ -74,6 +78,17 @@ class ConvolutionLayer(Layer):
                 self.blobs[1].modify_diff()[...] += self._by_channel(dy).sum((0, 2), "float64")
             if propagate:
                 product(dy, self.blobs[0].read(), x.overwrite_diff())
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return self._simd.fuses(bottom)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return self._simd.forward(self, bottom, top, epilogue)
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return self._simd.backward(self, top, propagate_down, bottom)
 
     def _by_channel(self, array: Array) -> Array:
         return _as_images(array, self.geometry.axis)

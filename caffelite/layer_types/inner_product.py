@@ -7,11 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.fillers import make_param
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
+from caffelite.simd import inner_product as simd
 
 
 @register("InnerProduct")
@@ -64,6 +67,12 @@ class InnerProductLayer(Layer):
         if propagate_down[0]:
             dx = bottom[0].overwrite_diff().reshape(-1, self.num_input)
             np.matmul(dy, self._by_output(self.blobs[0].read()), out=dx)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step:
+        return simd.bind_forward(self, bottom[0], top[0], self.transpose)
+
+    def bind_backward_simd(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> Step:
+        return simd.bind_backward(self, top[0], propagate_down[0], bottom[0], self.transpose)
 
     def _by_output(self, weights: Array) -> Array:
         return weights.T if self.transpose else weights

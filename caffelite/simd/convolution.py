@@ -1,0 +1,162 @@
+"""Binds Convolution and Deconvolution, over one or two spatial axes, to the SIMD kernels.
+
+A Convolution correlates an image into the grid of its window's positions. The way back, from grid
+to image, is a correlation too: of the spread-out grid with the flipped, transposed filters. That is
+a Convolution's data gradient, and a Deconvolution's forward pass.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from caffelite._kernels import runtime
+from caffelite._kernels.convolution import (
+    MAX_REACH,
+    ChannelSum,
+    Convolve,
+    PackedFilters,
+    WeightGradient,
+)
+from caffelite.core.blob import Blob
+from caffelite.core.convolution_geometry import ConvolutionGeometry
+from caffelite.core.epilogue import Activation, Epilogue
+from caffelite.core.layer import Blobs, Layer
+from caffelite.core.step import Step, WhenChanged
+from caffelite.core.storage import Array, Form
+from caffelite.simd.convolution_method import Correlation, Slide
+
+
+class ConvolutionBinder:
+    """One layer's way to the kernels. It keeps packed filters from one binding to the next."""
+
+    def __init__(self, geometry: ConvolutionGeometry) -> None:
+        window, self._transposed = geometry.window, geometry.transposed
+        axes = list(zip(window.kernel, window.stride, window.pad, window.dilation, strict=True))
+        reach = max((max(s, p, k * d) for k, s, p, d in axes), default=0)
+        self._applies = geometry.axis == 1 and len(axes) in (1, 2) and reach <= MAX_REACH
+        axes = [(1, 1, 0, 1), *axes][-2:]
+        outputs, inputs = geometry.weight_shape[:2]
+        self._shape = (geometry.group, outputs // geometry.group, inputs, *(a[0] for a in axes))
+        self._to_grid: list[Slide] = [(s, p, d, 1) for _, s, p, d in axes]
+        self._to_image: list[Slide] = [(1, d * (k - 1) - p, d, s) for k, s, p, d in axes]
+        self._packed: dict[tuple[bool, str], tuple[PackedFilters, WhenChanged]] = {}
+        self._packed_from: object = None
+
+    def fuses(self, bottom: Blobs) -> bool:
+        return self._applies and len(bottom) == 1
+
+    def forward(self, layer: Layer, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        if not self._applies:
+            return None
+        step = Step("")
+        bias = layer.blobs[1] if len(layer.blobs) > 1 else None
+        channels = top[0].shape[1]
+        stages = {
+            "affine": _affine(step, bias, epilogue, channels),
+            "activation": _activation(step, epilogue.activation, channels),
+        }
+        if epilogue.residual is not None:
+            stages["residual"] = _planar(step.read(epilogue.residual, Form.CHANNELS_LAST))
+        for x, y in zip(bottom, top, strict=True):
+            source, target = step.read(x, Form.CHANNELS_LAST), epilogue.output(step, y)
+            step.kernel = self._correlate(
+                step, layer, _planar(source), _planar(target), self._transposed, stages
+            )
+        return step
+
+    def backward(
+        self, layer: Layer, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not self._applies:
+            return None
+        step, methods = Step(""), {}
+        for x, y, propagate in zip(bottom, top, propagate_down, strict=True):
+            dy = _planar(step.read_diff(y, Form.CHANNELS_LAST))
+            if len(layer.blobs) > 1 and layer.learns(1):
+                step.add(ChannelSum(dy, step.modify_diff(layer.blobs[1])))
+            if layer.learns(0):
+                data = _planar(step.read(x, Form.CHANNELS_LAST))
+                methods["weights"] = self._weight_gradient(step, layer.blobs[0], data, dy)
+            if propagate:
+                dx = _planar(step.overwrite_diff(x, Form.CHANNELS_LAST))
+                methods["data"] = self._correlate(step, layer, dy, dx, not self._transposed, {})
+        step.kernel = "+".join(dict.fromkeys(methods.values())) or "bias"
+        return step
+
+    def _correlate(
+        self,
+        step: Step,
+        layer: Layer,
+        source: Array,
+        target: Array,
+        to_image: bool,
+        stages: dict[str, Any],
+    ) -> str:
+        weights, slides = step.read(layer.blobs[0]).reshape(self._shape), self._to_grid
+        if to_image:
+            weights, slides = weights.swapaxes(1, 2)[..., ::-1, ::-1], self._to_image
+        training = layer.needs_backward and layer.learns(0)
+        method = Correlation(weights.shape, slides, target.shape, training).best_method()
+        filters, repack = self._filters(layer.blobs[0], weights, to_image, method)
+        step.add(repack).add(Convolve(source, filters, target, slides, **stages))
+        return method
+
+    def _weight_gradient(self, step: Step, weights: Blob, data: Array, dy: Array) -> str:
+        image, grid = (dy, data) if self._transposed else (data, dy)
+        method = Correlation(self._shape, self._to_grid, grid.shape, training=True).best_method()
+        gradient = step.modify_diff(weights).reshape(self._shape)
+        step.add(WeightGradient(image, grid, gradient, self._to_grid, method))
+        return method
+
+    def _filters(
+        self, blob: Blob, weights: Array, to_image: bool, method: str
+    ) -> tuple[PackedFilters, WhenChanged]:
+        """Each form is made once, so inputs of ever-changing sizes cause no packing."""
+        origin = blob.revision, runtime.isa()
+        if origin != self._packed_from:
+            self._packed, self._packed_from = {}, origin
+        if (to_image, method) not in self._packed:
+            filters = PackedFilters(weights, method)
+            self._packed[to_image, method] = filters, WhenChanged([blob], filters)
+        return self._packed[to_image, method]
+
+
+def _planar(image: Array) -> Array:
+    """A one-dimensional signal as an image of one row."""
+    return image if image.ndim == 4 else image[:, None]
+
+
+def _affine(step: Step, bias: Blob | None, epilogue: Epilogue, channels: int) -> Array | None:
+    """The bias and the affine stages as one scale and shift.
+
+    The scale is not folded into the filters, so fused and unfused steps share one packed copy.
+    """
+    sources = (*epilogue.affine_sources, *filter(None, [bias]))
+    if bias is None and not epilogue.affines:
+        return None
+    affine = np.empty((2, channels), np.float32)
+
+    def refresh() -> None:
+        scale, shift = epilogue.fold(channels)
+        with np.errstate(all="ignore"):
+            affine[0], affine[1] = scale, shift if bias is None else shift + scale * bias.read()
+
+    step.add(WhenChanged(sources, refresh))
+    return affine
+
+
+def _activation(step: Step, activation: Activation | None, channels: int) -> Any:
+    if activation is None:
+        return None
+    slope, slopes = activation.slope, np.empty(channels, np.float32)
+    if isinstance(slope, Blob):
+        step.add(WhenChanged([slope], lambda: np.copyto(slopes, slope.read().ravel())))
+    elif slope == 0 and activation.ceiling == math.inf:
+        return "relu"
+    else:
+        slopes.fill(slope)
+    return slopes, activation.ceiling

@@ -1,0 +1,294 @@
+"""Channels-last convolution and the products of InnerProduct. convolution.h has the contracts.
+
+A method is "direct", "depthwise", "winograd2" or "winograd4". A slide describes one axis, as
+(stride, pad, dilation, spread).
+"""
+
+include "call.pxi"
+
+import numpy as np
+
+
+cdef extern from "simd/convolution/convolution.h" nogil:
+    """
+    long tune[32] = {256, 48, 24, 384, 4, 200000, 8, 96, 24, 48, 4, 0, 144, 192, 192, 256};
+    """
+    long tune[32]
+    struct Slide "slide":
+        int64_t kernel, stride, pad, dilation, spread
+
+    struct Correlation "correlation":
+        Image input, output
+        Slide y, x
+        int64_t groups
+
+    enum Activation "activation":
+        ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_GENERAL
+
+    struct Epilogue "epilogue":
+        const float *scale
+        const float *shift
+        Image residual
+        Activation activation
+        const float *slope
+        float ceiling
+
+    struct Filters "filters":
+        const float *data
+        int64_t groups, outputs, inputs, height, width
+        int64_t group_step, output_step, input_step, y_step, x_step
+
+    struct pack_job:
+        Filters filters
+        int64_t tile
+        float *packed
+
+    struct forward_job:
+        Correlation correlation
+        int64_t tile
+        const float *packed
+        Epilogue epilogue
+
+    struct gradient_job:
+        Correlation correlation
+        int64_t tile
+        float *weights
+
+    struct channel_sum_job:
+        Image image
+        float *sums
+
+    struct matrix_job:
+        const float *left
+        const float *weights
+        const float *bias
+        float *result
+        int64_t rows, columns, depth
+
+    int64_t (*packed_floats[])(const pack_job *job) noexcept nogil
+    int (*pack_filters[])(const pack_job *job) noexcept nogil
+    int (*direct_forward[])(const forward_job *job) noexcept nogil
+    int (*winograd_forward[])(const forward_job *job) noexcept nogil
+    int (*depthwise_forward[])(const forward_job *job) noexcept nogil
+    int (*direct_gradient[])(const gradient_job *job) noexcept nogil
+    int (*winograd_gradient[])(const gradient_job *job) noexcept nogil
+    int (*depthwise_gradient[])(const gradient_job *job) noexcept nogil
+    int (*channel_sum[])(const channel_sum_job *job) noexcept nogil
+    int (*dot_products[])(const matrix_job *job) noexcept nogil
+    int (*matrix_product[])(const matrix_job *job) noexcept nogil
+
+def set_tune(i, v):
+    tune[i] = v
+
+MAX_REACH = 2 ** 16  # Of a stride, pad, spread or window. No product of sizes can then overflow.
+TILES = {"direct": 0, "depthwise": 0, "winograd2": 2, "winograd4": 4}
+
+
+cdef class PackedFilters(Call):
+    """A call that copies weights into a buffer of its own, in the order that `method` reads them.
+
+    The weights are (groups, outputs, inputs, height, width), with any strides.
+    """
+
+    cdef pack_job job
+    cdef readonly str method
+    cdef readonly tuple shape
+
+    def __cinit__(self, weights, str method not None):
+        cdef Py_buffer *buffer = self.hold(weights, "weights", "f", READ)
+        self.method, self.shape = method, weights.shape
+        self.job.tile = checked_tile(method, self.shape)
+        if any([stride % 4 for stride in weights.strides]):
+            raise UsageError(f"weights with strides {weights.strides} are not aligned")
+        cdef Filters *f = &self.job.filters
+        f.data = <float *>buffer.buf
+        f.groups, f.outputs, f.inputs, f.height, f.width = self.shape
+        f.group_step, f.output_step, f.input_step, f.y_step, f.x_step = [
+            stride // 4 for stride in weights.strides
+        ]
+        if method == "depthwise":
+            join_groups(f)
+        self.job.packed = self.aligned_floats(packed_floats[self.isa](&self.job))
+
+    cdef float *aligned_floats(self, int64_t count) except NULL:
+        try:
+            memory = np.zeros(count + 16, np.float32)
+        except MemoryError:
+            raise LimitError(f"no memory is left to pack weights of shape {self.shape}") from None
+        cdef float *start = self.floats(memory, "packed weights", memory.size, WRITE)
+        return start + -<uintptr_t>start % 64 // sizeof(float)
+
+    cdef int run(self) noexcept nogil:
+        return pack_filters[self.isa](&self.job)
+
+
+cdef class Convolve(Call):
+    """output = activation(correlation(input, filters) * scale + shift + residual).
+
+    `activation` is None, "relu", or (a slope per channel, ceiling). The filters are used as they
+    were when last packed.
+    """
+
+    cdef forward_job job
+    cdef PackedFilters filters
+    cdef int (*kernel)(const forward_job *job) noexcept nogil
+
+    def __cinit__(
+        self, input, PackedFilters filters not None, output, slides,
+        *, affine=None, residual=None, activation=None,
+    ):
+        self.filters, self.isa = filters, filters.isa
+        self.job.correlation = correlation(
+            self.image(input, "input", READ), self.image(output, "output", WRITE),
+            filters.shape, filters.method, slides,
+        )
+        self.job.tile, self.job.packed = filters.job.tile, filters.job.packed
+        self.set_epilogue(output.shape, affine, residual, activation)
+        if filters.method == "depthwise":
+            self.kernel = depthwise_forward[self.isa]
+        else:
+            self.kernel = winograd_forward[self.isa] if self.job.tile else direct_forward[self.isa]
+
+    cdef set_epilogue(self, tuple shape, affine, residual, activation):
+        cdef Epilogue *epilogue = &self.job.epilogue
+        if affine is not None:
+            scale, shift = affine
+            epilogue.scale = self.floats(scale, "scale", shape[3], READ)
+            epilogue.shift = self.floats(shift, "shift", shape[3], READ)
+        if residual is not None:
+            epilogue.residual = self.image(residual, "residual", READ, shape)
+        if activation == "relu":
+            epilogue.activation = ACTIVATION_RELU
+        elif activation is not None:
+            slope, epilogue.ceiling = activation
+            epilogue.slope = self.floats(slope, "slope", shape[3], READ)
+            epilogue.activation = ACTIVATION_GENERAL
+
+    cdef int run(self) noexcept nogil:
+        return self.kernel(&self.job)
+
+
+cdef class WeightGradient(Call):
+    """weights += the gradient of a correlation's weights, given that of its output.
+
+    The weights are contiguous, of shape (groups, outputs, inputs, height, width).
+    """
+
+    cdef gradient_job job
+    cdef int (*kernel)(const gradient_job *job) noexcept nogil
+
+    def __cinit__(self, input, gradient, weights, slides, str method not None):
+        self.job.weights = self.floats(weights, "weights", weights.size, WRITE)
+        self.job.tile = checked_tile(method, weights.shape)
+        self.job.correlation = correlation(
+            self.image(input, "input", READ), self.image(gradient, "gradient", READ),
+            weights.shape, method, slides,
+        )
+        if self.job.correlation.y.spread > 1 or self.job.correlation.x.spread > 1:
+            raise UsageError(f"a weight gradient takes no spread, but the slides are {slides}")
+        if method == "depthwise":
+            self.kernel = depthwise_gradient[self.isa]
+        elif self.job.tile:
+            self.kernel = winograd_gradient[self.isa]
+        else:
+            self.kernel = direct_gradient[self.isa]
+
+    cdef int run(self) noexcept nogil:
+        return self.kernel(&self.job)
+
+
+cdef class ChannelSum(Call):
+    """sums[c] += the sum of image[..., c]."""
+
+    cdef channel_sum_job job
+
+    def __cinit__(self, image, sums):
+        self.job.image = self.image(image, "image", READ)
+        self.job.sums = self.floats(sums, "sums", self.job.image.channels, WRITE)
+        if not image.size:
+            raise ShapeError(f"the image, of shape {image.shape}, is empty")
+
+    cdef int run(self) noexcept nogil:
+        return channel_sum[self.isa](&self.job)
+
+
+cdef class MatrixProduct(Call):
+    """result = left @ weights + bias, with weights.T if `transposed`. All are contiguous."""
+
+    cdef matrix_job job
+    cdef bint transposed
+
+    def __cinit__(self, left, weights, result, *, bint transposed, bias=None):
+        used = weights.shape[::-1] if transposed else weights.shape
+        if not (
+            left.ndim == weights.ndim == 2 and left.size and weights.size
+            and left.shape[1] == used[0] and result.shape == (left.shape[0], used[1])
+        ):
+            raise ShapeError(f"cannot multiply {left.shape} by {used} into {result.shape}")
+        self.transposed = transposed
+        self.job.rows, self.job.columns = result.shape
+        self.job.depth = left.shape[1]
+        self.job.left = self.floats(left, "left", left.size, READ)
+        self.job.weights = self.floats(weights, "weights", weights.size, READ)
+        self.job.bias = self.optional_floats(bias, "bias", self.job.columns, READ)
+        self.job.result = self.floats(result, "result", result.size, WRITE)
+
+    cdef int run(self) noexcept nogil:
+        if self.transposed:
+            return dot_products[self.isa](&self.job)
+        return matrix_product[self.isa](&self.job)
+
+
+cdef int64_t checked_tile(str method, tuple shape) except -1:
+    """The Winograd tile of a method, or 0, if the method can take filters of this shape."""
+    if method not in TILES:
+        raise UsageError(f'the method must be one of {list(TILES)}, not "{method}"')
+    if (
+        len(shape) != 5 or not 0 < np.prod(shape, dtype=object) < 2 ** 31
+        or (method == "depthwise" and shape[2] != 1)
+        or (TILES[method] and shape[3:] not in ((3, 3), (5, 5)))
+    ):
+        raise ShapeError(f"the {method} kernel cannot take filters of shape {shape}")
+    return TILES[method]
+
+
+cdef join_groups(Filters *filters):
+    """Describe the same filters as one group."""
+    if filters.outputs == 1:
+        filters.output_step = filters.group_step
+    elif filters.groups > 1 and filters.group_step != filters.outputs * filters.output_step:
+        raise ShapeError("depthwise filters must be evenly spaced over all groups")
+    filters.outputs *= filters.groups
+    filters.groups = 1
+
+
+cdef Correlation correlation(Image input, Image output, tuple shape, str method, slides) except *:
+    groups, outputs, inputs, height, width = shape
+    if (
+        (input.channels, output.channels) != (groups * inputs, groups * outputs)
+        or input.num != output.num or not (pixel_count(&input) and pixel_count(&output))
+    ):
+        raise ShapeError(
+            f"filters {shape} cannot take {input.num, input.height, input.width, input.channels} "
+            f"to {output.num, output.height, output.width, output.channels}"
+        )
+    down, across = slides
+    cdef Slide y = checked_slide(height, down, input.height, output.height)
+    cdef Slide x = checked_slide(width, across, input.width, output.width)
+    if TILES[method] and max(y.stride, y.spread, x.stride, x.spread) > 1:
+        raise UsageError(f"{method} takes no stride or spread, but the slides are {slides}")
+    return Correlation(input, output, y, x, groups)
+
+
+cdef Slide checked_slide(kernel, slide, inputs, outputs) except *:
+    stride, pad, dilation, spread = slide
+    if (
+        min(stride, spread) != 1 or dilation < 1
+        or max(stride, spread, abs(pad), kernel * dilation) > MAX_REACH
+        or outputs * stride > inputs * spread + 4 * MAX_REACH
+    ):
+        raise ShapeError(
+            f"(stride, pad, dilation, spread) of {slide} is out of range for a kernel of {kernel} "
+            f"from {inputs} pixels to {outputs}"
+        )
+    return Slide(kernel, stride, pad, dilation, spread)

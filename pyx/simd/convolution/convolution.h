@@ -1,0 +1,93 @@
+/* The contracts of the convolution and inner-product kernels. docs/convolution.md has the design.
+ *
+ * No array that a kernel writes may overlap another of its arrays. Kernels touch nothing outside
+ * an image's channels. Sums are made in an order that depends on the sizes and the thread count. */
+#ifndef CAFFELITE_CONVOLUTION_H
+#define CAFFELITE_CONVOLUTION_H
+
+#include "simd/kernel.h"
+
+/* Along one axis, tap t of output o reads the input at (o * stride - pad + t * dilation) / spread,
+ * or zero where that is not a whole number within the input. `pad` may be negative.
+ * A transposed convolution has a spread in place of a stride; one of the two is always 1. */
+struct slide {
+    int64_t kernel, stride, pad, dilation, spread;
+};
+
+/* output[n, y, x, o] = sum over taps and inputs i of o's group of weight[o, i, tap] * input[...]. */
+struct correlation {
+    struct image input, output;
+    struct slide y, x;
+    int64_t groups;
+};
+
+enum activation { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_GENERAL };
+
+/* What happens to a sum before it is stored, in this order. Arrays have a value per channel. */
+struct epilogue {
+    const float *scale, *shift; /* Both, or both NULL. */
+    struct image residual;      /* Added, unless its data is NULL. */
+    enum activation activation;
+    const float *slope; /* ACTIVATION_GENERAL is min(max(x, 0) + slope * min(x, 0), ceiling). */
+    float ceiling;
+};
+
+/* Weights of shape (groups, outputs, inputs, height, width), in any layout. Steps are in floats. */
+struct filters {
+    const float *data;
+    int64_t groups, outputs, inputs, height, width;
+    int64_t group_step, output_step, input_step, y_step, x_step;
+};
+
+/* `tile` is 0 for the direct and depthwise kernels. For Winograd's it is the side of an output
+ * tile, 2 or 4; the kernel is then 3x3 or 5x5, and stride and spread are 1. */
+struct pack_job {
+    struct filters filters;
+    int64_t tile;
+    float *packed; /* Of packed_floats(job) floats, for the same instruction set. */
+};
+
+struct forward_job {
+    struct correlation correlation;
+    int64_t tile;
+    const float *packed;
+    struct epilogue epilogue;
+};
+
+/* The correlation's output is the gradient, and is only read. Its spread is 1. */
+struct gradient_job {
+    struct correlation correlation;
+    int64_t tile;
+    float *weights; /* (output channels, input channels / groups, height, width); accumulates. */
+};
+
+struct channel_sum_job {
+    struct image image;
+    float *sums; /* One per channel; accumulates. */
+};
+
+/* result (rows, columns) = left (rows, depth) times a matrix of weights, plus bias unless NULL. */
+struct matrix_job {
+    const float *left, *weights, *bias;
+    float *result;
+    int64_t rows, columns, depth;
+};
+
+DECLARE_KERNEL(int64_t, packed_floats, (const struct pack_job *job));
+DECLARE_KERNEL(int, pack_filters, (const struct pack_job *job));
+
+DECLARE_KERNEL(int, direct_forward, (const struct forward_job *job));
+DECLARE_KERNEL(int, winograd_forward, (const struct forward_job *job));
+/* Each group has one input channel. The filters are packed as if they were all of one group. */
+DECLARE_KERNEL(int, depthwise_forward, (const struct forward_job *job));
+
+DECLARE_KERNEL(int, direct_gradient, (const struct gradient_job *job));
+DECLARE_KERNEL(int, winograd_gradient, (const struct gradient_job *job));
+DECLARE_KERNEL(int, depthwise_gradient, (const struct gradient_job *job));
+DECLARE_KERNEL(int, channel_sum, (const struct channel_sum_job *job));
+
+/* The weights are (columns, depth) for the first, and (depth, columns) for the second. */
+DECLARE_KERNEL(int, dot_products, (const struct matrix_job *job));
+DECLARE_KERNEL(int, matrix_product, (const struct matrix_job *job));
+
+#endif

@@ -1,0 +1,250 @@
+/* Direct convolution. The rows of a tile are output pixels, and its columns output channels.
+ *
+ * The input is not copied into patches. A table says where each pixel finds each run of its patch:
+ * the channels under one tap, or under a whole row of taps. The padding is a run of zeros. */
+#include "simd/convolution/epilogue.h"
+#include "simd/convolution/phase.h"
+
+struct plan {
+    const struct forward_job *job;
+    int64_t inputs, outputs; /* The channels of one group. */
+    int64_t group_panels, panels, panel_depth;
+    int64_t phases_x, phases, phase_pixels;
+    int64_t pixel_parts, panel_parts, most_pixels;
+    bool joins_taps; /* A run is a row of taps. */
+};
+
+/* The pixels of one task. */
+struct table {
+    int64_t pixels, runs, run_length;
+    const float **sources; /* [run][pixel] */
+    int64_t *panel_rows;   /* [run]: where its weights start. */
+    int64_t *targets;      /* [pixel]: its index in the output. */
+    float *zeros, *copies; /* `copies` has room for runs that lie partly in the padding. */
+};
+
+static int64_t most_runs(const struct plan *plan)
+{
+    const struct correlation *c = &plan->job->correlation;
+    return c->y.kernel * (plan->joins_taps ? 1 : c->x.kernel);
+}
+
+static int64_t zero_count(const struct plan *plan)
+{
+    const struct correlation *c = &plan->job->correlation;
+    return c->input.channels * (plan->joins_taps ? c->x.kernel : 1);
+}
+
+static bool reads_padding(const struct slide *slide, int64_t inputs, int64_t outputs)
+{
+    int64_t last = (outputs - 1) * slide->stride - slide->pad + (slide->kernel - 1) * slide->dilation;
+    return slide->pad > 0 || last >= inputs;
+}
+
+static size_t table_bytes(const struct plan *plan)
+{
+    const struct correlation *c = &plan->job->correlation;
+    bool copies = plan->joins_taps && reads_padding(&c->x, c->input.width, c->output.width);
+    int64_t floats = zero_count(plan) + (copies ? plan->most_pixels * plan->panel_depth : 0);
+    return most_runs(plan) * plan->most_pixels * sizeof(float *) +
+           (most_runs(plan) + plan->most_pixels) * sizeof(int64_t) + floats * sizeof(float);
+}
+
+static struct table empty_table(const struct plan *plan, struct phase y, struct phase x,
+                                int64_t pixels, void *scratch)
+{
+    int64_t row_runs = plan->joins_taps ? 1 : x.taps, width = plan->job->correlation.x.kernel;
+    struct table table = {
+        .pixels = pixels,
+        .runs = y.taps * row_runs,
+        .run_length = plan->inputs * (plan->joins_taps ? x.taps : 1),
+        .panel_rows = scratch,
+    };
+    table.targets = table.panel_rows + table.runs;
+    table.sources = (const float **)(table.targets + pixels);
+    table.zeros = (float *)(table.sources + table.runs * pixels);
+    table.copies = table.zeros + zero_count(plan);
+    memset(table.zeros, 0, zero_count(plan) * sizeof(float));
+    for (int64_t ty = 0, run = 0; ty < y.taps; ty++)
+        for (int64_t tx = 0; tx < row_runs; tx++) {
+            int64_t tap = (y.first_tap + ty * y.tap_step) * width + x.first_tap + tx * x.tap_step;
+            table.panel_rows[run++] = tap * plan->inputs;
+        }
+    return table;
+}
+
+/* The run of `taps` pixels from `column` on, of which some or all lie outside the input's `row`. */
+static const float *padded_run(struct table *table, const struct image *input, const float *row,
+                               int64_t column, int64_t taps)
+{
+    int64_t begin = max64(column, 0), end = min64(column + taps, input->width);
+    if (begin >= end)
+        return table->zeros;
+    float *copy = table->copies;
+    table->copies += table->run_length;
+    memset(copy, 0, table->run_length * sizeof(float));
+    memcpy(copy + (begin - column) * input->channels, row + begin * input->channels,
+           (end - begin) * input->channels * sizeof(float));
+    return copy;
+}
+
+/* Enters one run for `count` pixels of a line. The first of them starts it at (n, y, x). */
+static void enter_run(struct table *table, const float **sources, int64_t count,
+                      const struct image *input, struct place start, int64_t stride, int64_t taps)
+{
+    if (!is_within(start.y, input->height)) {
+        for (int64_t i = 0; i < count; i++)
+            sources[i] = table->zeros;
+        return;
+    }
+    int64_t pixel_step = input->stride, starts = max64(0, input->width - taps + 1);
+    const float *row = input->data + pixel_index(input, start.n, start.y, 0) * pixel_step;
+    for (int64_t i = 0, column = start.x; i < count; i++, column += stride)
+        sources[i] = is_within(column, starts) ? row + column * pixel_step
+                                               : padded_run(table, input, row, column, taps);
+}
+
+static void fill_table(const struct plan *plan, struct table *table, struct phase y, struct phase x,
+                       int64_t first_pixel)
+{
+    const struct correlation *c = &plan->job->correlation;
+    int64_t run_taps = plan->joins_taps ? x.taps : 1;
+    struct place at = place_of(first_pixel, y.outputs, x.outputs);
+    for (int64_t done = 0, count; done < table->pixels; done += count) {
+        count = min64(table->pixels - done, x.outputs - at.x);
+        int64_t target = pixel_index(&c->output, at.n, y.first_output + at.y * y.output_step,
+                                     x.first_output + at.x * x.output_step);
+        for (int64_t i = 0; i < count; i++)
+            table->targets[done + i] = target + i * x.output_step;
+        for (int64_t ty = 0, run = 0; ty < y.taps; ty++)
+            for (int64_t tx = 0; tx < x.taps; tx += run_taps, run++) {
+                struct place start = {at.n, y.origin + at.y * y.stride + ty * y.dilation,
+                                      x.origin + at.x * x.stride + tx * x.dilation};
+                enter_run(table, table->sources + run * table->pixels + done, count, &c->input,
+                          start, x.stride, run_taps);
+            }
+        advance(&at, count, y.outputs, x.outputs);
+    }
+}
+
+/* One panel of packed weights, and the channels that it connects. */
+struct panel {
+    const float *weights;
+    int64_t input, output, columns;
+};
+
+static struct panel panel_at(const struct plan *plan, int64_t group, int64_t column)
+{
+    int64_t packed_column = group * round_up(plan->outputs, VEC_LANES) + column;
+    return (struct panel){plan->job->packed + packed_column * plan->panel_depth,
+                          group * plan->inputs, group * plan->outputs + column,
+                          min64(plan->outputs - column, PANEL_WIDTH)};
+}
+
+INLINE void convolve_tile(int rows, int vectors, const struct forward_job *job,
+                          const struct table *table, const struct panel *panel, int64_t pixel,
+                          struct lookahead *ahead)
+{
+    struct destination to = {table->targets + pixel, rows, panel->output, panel->columns};
+    prefetch_destination(rows, vectors, job, to);
+    tile_sums sums;
+    clear_tile(rows, vectors, sums);
+    for (int64_t run = 0; run < table->runs; run++) {
+        const float *left[TILE_ROWS];
+        UNROLL for (int r = 0; r < rows; r++)
+            left[r] = table->sources[run * table->pixels + pixel + r] + panel->input;
+        const float *weights = panel->weights + table->panel_rows[run] * vectors * VEC_LANES;
+        accumulate(rows, vectors, sums, left, 1, weights, vectors * VEC_LANES, table->run_length,
+                   ahead);
+    }
+    finish_tile(rows, vectors, sums, job, to);
+}
+
+INLINE void convolve_panel(int vectors, const struct forward_job *job, const struct table *table,
+                           const struct panel *panel, struct lookahead ahead)
+{
+    for (int64_t pixel = 0, rows; pixel < table->pixels; pixel += rows) {
+        rows = tile_rows(table->pixels - pixel);
+        WITH_ROWS(rows, convolve_tile, vectors, job, table, panel, pixel, &ahead)
+    }
+}
+
+static __attribute__((noinline)) void convolve_panels(const struct plan *plan,
+                                                      const struct table *table,
+                                                      struct range panels)
+{
+    int64_t group = panels.first / plan->group_panels;
+    int64_t column = panels.first % plan->group_panels * PANEL_WIDTH;
+    struct panel next = panel_at(plan, group, column);
+    struct lookahead ahead = look_ahead(NULL, table->pixels);
+    for (int64_t done = 0; done < panels.count; done++) {
+        struct panel panel = next;
+        if ((column += PANEL_WIDTH) >= plan->outputs) {
+            column = 0;
+            group = group + 1 < plan->job->correlation.groups ? group + 1 : 0;
+        }
+        next = panel_at(plan, group, column);
+        ahead.address = (uintptr_t)next.weights;
+        WITH_VECTORS(panel_vectors(panel.columns), convolve_panel, plan->job, table, &panel, ahead)
+    }
+}
+
+static void convolve_task(const void *shared, int64_t task, void *scratch)
+{
+    const struct plan *plan = shared;
+    const struct correlation *c = &plan->job->correlation;
+    struct place at = place_of(task, plan->phases, plan->panel_parts); /* Pixels, phase, panels. */
+    struct phase y = phase_of(&c->y, c->output.height, at.y / plan->phases_x);
+    struct phase x = phase_of(&c->x, c->output.width, at.y % plan->phases_x);
+    struct range pixels =
+        part_of(c->output.num * y.outputs * x.outputs, TILE_ROWS, plan->pixel_parts, at.n);
+    if (pixels.count <= 0)
+        return;
+    struct table table = empty_table(plan, y, x, pixels.count, scratch);
+    fill_table(plan, &table, y, x, pixels.first);
+    convolve_panels(plan, &table, part_of(plan->panels, 1, plan->panel_parts, at.x));
+}
+
+/* Neighbouring taps must be neighbours in memory. With many channels a tap alone is long enough,
+ * and is better than copying the runs at the edges. */
+static bool can_join_taps(const struct correlation *c)
+{
+    return c->groups == 1 && c->x.dilation == 1 && c->x.spread == 1 &&
+           c->input.stride == c->input.channels &&
+           (c->input.channels < 16 || !reads_padding(&c->x, c->input.width, c->output.width));
+}
+
+extern long tune[32];
+
+/* Each task reads all its weights once, and its pixels once per panel. Small weights stay in cache
+ * from task to task; large ones have to be spread over as many pixels as the cache holds. */
+static int64_t pixels_per_task(const struct plan *plan)
+{
+    int64_t weights = plan->panels * PANEL_WIDTH * plan->panel_depth / plan->phases;
+    if (weights > CACHE_FLOATS / 2)
+        return min64(tune[0], max64(tune[1], CACHE_FLOATS * tune[4] / 4 / plan->inputs));
+    return max64(tune[2], min64(tune[3], tune[5] / weights));
+}
+
+int KERNEL(direct_forward)(const struct forward_job *job)
+{
+    const struct correlation *c = &job->correlation;
+    struct plan plan = {
+        .job = job,
+        .inputs = c->input.channels / c->groups,
+        .outputs = c->output.channels / c->groups,
+        .phases_x = phase_count(&c->x, c->output.width),
+        .phase_pixels = c->output.num * ceil_div(c->output.height, c->y.spread) *
+                        ceil_div(c->output.width, c->x.spread),
+        .joins_taps = can_join_taps(c),
+    };
+    plan.phases = plan.phases_x * phase_count(&c->y, c->output.height);
+    plan.group_panels = ceil_div(plan.outputs, PANEL_WIDTH);
+    plan.panels = c->groups * plan.group_panels;
+    plan.panel_depth = c->y.kernel * c->x.kernel * plan.inputs;
+    plan.pixel_parts = ceil_div(plan.phase_pixels, pixels_per_task(&plan));
+    plan.most_pixels = largest_part(plan.phase_pixels, TILE_ROWS, plan.pixel_parts);
+    plan.panel_parts = parts_for_threads(plan.phases * plan.pixel_parts, plan.panels);
+    return parallel_for(convolve_task, &plan, plan.pixel_parts * plan.phases * plan.panel_parts,
+                        table_bytes(&plan));
+}

@@ -1,0 +1,202 @@
+/* The weight gradient as one matrix product: the output's gradient, transposed, times the patches.
+ *
+ * A task makes one block of sums, of output channels by [tap][input channel], copying a few
+ * hundred pixels of both operands at a time. If the blocks are too few for the threads, the pixels
+ * are cut into parts, whose sums are added up afterwards in a fixed order. */
+#include "simd/convolution/phase.h"
+#include "simd/convolution/tile.h"
+
+extern long tune[32];
+#define BLOCK_OUTPUTS tune[12]
+#define BLOCK_COLUMNS tune[13]
+#define STAGE_PIXELS tune[14]
+enum { LEAST_PART_PIXELS = 512 };
+
+struct plan {
+    const struct gradient_job *job;
+    int64_t outputs, inputs, taps; /* Channels are those of one group. */
+    int64_t output_blocks, input_blocks, input_unit, blocks, parts;
+    int64_t most_outputs, row, stage_pixels; /* `row` is that of the patches and of the sums. */
+    float *part_sums;                        /* [block][part], or NULL if there is one part. */
+};
+
+/* Channels, numbered over all groups. */
+struct block {
+    struct range outputs, inputs;
+};
+
+static struct block block_at(const struct plan *plan, int64_t index)
+{
+    struct place at = place_of(index, plan->output_blocks, plan->input_blocks);
+    struct block block = {part_of(plan->outputs, TILE_ROWS, plan->output_blocks, at.y),
+                          part_of(plan->inputs, plan->input_unit, plan->input_blocks, at.x)};
+    block.outputs.first += at.n * plan->outputs;
+    block.inputs.first += at.n * plan->inputs;
+    return block;
+}
+
+/* Copies `count` floats, or clears them if `from` is NULL. It may write up to a vector more. */
+INLINE void copy_run(float *to, const float *from, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += VEC_LANES)
+        vec_store(to + i, from ? vec_load_upto(from + i, count - i) : vec_zero());
+}
+
+/* A tile's rows go side by side, pixel after pixel, so that the product reads them in order. */
+enum { SLIVER = (TILE_ROWS + VEC_LANES - 1) / VEC_LANES * VEC_LANES };
+
+static int64_t sliver_gap(const struct plan *plan)
+{
+    return staggered(plan->stage_pixels * TILE_ROWS + SLIVER);
+}
+
+static void stage_gradients(const struct plan *plan, struct range pixels, struct range channels,
+                            float *to)
+{
+    const struct image *gradient = &plan->job->correlation.output;
+    int64_t gap = sliver_gap(plan), count = channels.count;
+    for (int64_t p = 0; p < pixels.count; p++, to += TILE_ROWS) {
+        const float *from = gradient->data + (pixels.first + p) * gradient->stride + channels.first;
+        int64_t c = 0, sliver = 0;
+        for (; count - c > max64(3 * TILE_ROWS, SLIVER); c += TILE_ROWS, sliver += gap)
+            copy_run(to + sliver + c, from + c, SLIVER);
+        for (int rows; c < count; c += rows, sliver += gap) {
+            rows = tile_rows(count - c);
+            copy_run(to + sliver + c, from + c, rows);
+        }
+    }
+}
+
+static void stage_patches(const struct plan *plan, struct range pixels, struct range channels,
+                          float *patches)
+{
+    const struct correlation *c = &plan->job->correlation;
+    const struct image input = c->input;
+    const struct slide y = c->y, x = c->x;
+    bool taps_adjoin = x.dilation == 1 && channels.count == input.stride;
+    int64_t line = x.kernel * channels.count;
+    struct place at = place_of(pixels.first, c->output.height, c->output.width);
+    for (int64_t p = 0; p < pixels.count; p++, advance(&at, 1, c->output.height, c->output.width)) {
+        float *to = patches + p * plan->row;
+        int64_t left = at.x * x.stride - x.pad, top = at.y * y.stride - y.pad;
+        bool joined = taps_adjoin && left >= 0 && left + x.kernel <= input.width;
+        for (int64_t ty = 0; ty < y.kernel; ty++, top += y.dilation, to += line) {
+            if (!is_within(top, input.height)) {
+                copy_run(to, NULL, line);
+                continue;
+            }
+            const float *row =
+                input.data + pixel_index(&input, at.n, top, 0) * input.stride + channels.first;
+            if (joined) {
+                copy_run(to, row + left * input.stride, line);
+                continue;
+            }
+            for (int64_t tx = 0, column = left; tx < x.kernel; tx++, column += x.dilation)
+                copy_run(to + tx * channels.count,
+                         is_within(column, input.width) ? row + column * input.stride : NULL,
+                         channels.count);
+        }
+    }
+}
+
+static void add_to_weights(const struct plan *plan, struct block block, const float *sums)
+{
+    int64_t taps = plan->taps, inputs = block.inputs.count;
+    for (int64_t o = 0; o < block.outputs.count; o++, sums += plan->row) {
+        int64_t filter = (block.outputs.first + o) * plan->inputs + block.inputs.first % plan->inputs;
+        float *to = plan->job->weights + filter * taps;
+        if (taps == 1) {
+            for (int64_t i = 0; i < inputs; i += VEC_LANES)
+                vec_store_upto(to + i, vec_load_upto(to + i, inputs - i) + vec_load(sums + i),
+                               inputs - i);
+            continue;
+        }
+        for (int64_t i = 0; i < inputs; i++)
+            for (int64_t tap = 0; tap < taps; tap++)
+                *to++ += sums[tap * inputs + i];
+    }
+}
+
+static int64_t sum_floats(const struct plan *plan) { return plan->most_outputs * plan->row; }
+
+static size_t scratch_bytes(const struct plan *plan)
+{
+    int64_t slivers = plan->most_outputs / TILE_ROWS * sliver_gap(plan) + plan->most_outputs;
+    return (sum_floats(plan) + plan->stage_pixels * plan->row + slivers) * sizeof(float);
+}
+
+static void sum_task(const void *shared, int64_t task, void *scratch)
+{
+    const struct plan *plan = shared;
+    int64_t index = task % plan->blocks, part = task / plan->blocks;
+    struct block block = block_at(plan, index);
+    struct range all = part_of(pixel_count(&plan->job->correlation.output), 1, plan->parts, part);
+    float *patches = (float *)scratch + sum_floats(plan);
+    float *slivers = patches + plan->stage_pixels * plan->row;
+    struct product product = {
+        .left = slivers,
+        .right = patches,
+        .next = patches,
+        .result = plan->part_sums ? plan->part_sums + (index * plan->parts + part) * sum_floats(plan)
+                                  : scratch,
+        .rows = block.outputs.count,
+        .columns = plan->taps * block.inputs.count,
+        .left_row = 1,
+        .left_step = TILE_ROWS,
+        .left_gap = sliver_gap(plan),
+        .right_row = plan->row,
+        .result_row = plan->row,
+    };
+    int64_t rounds = ceil_div(all.count, plan->stage_pixels);
+    for (int64_t round = 0; round < rounds; round++) {
+        struct range pixels = part_of(all.count, 1, rounds, round);
+        pixels.first += all.first;
+        stage_gradients(plan, pixels, block.outputs, slivers);
+        stage_patches(plan, pixels, block.inputs, patches);
+        product.depth = pixels.count;
+        product.add = round > 0;
+        KERNEL(multiply)(&product);
+    }
+    if (!plan->part_sums)
+        add_to_weights(plan, block, product.result);
+}
+
+static void total_task(const void *shared, int64_t index, UNUSED void *scratch)
+{
+    const struct plan *plan = shared;
+    int64_t floats = sum_floats(plan);
+    float *total = plan->part_sums + index * plan->parts * floats;
+    for (int64_t part = 1; part < plan->parts; part++)
+        for (int64_t i = 0; i < floats; i += VEC_LANES)
+            vec_store(total + i, vec_load(total + i) + vec_load(total + part * floats + i));
+    add_to_weights(plan, block_at(plan, index), total);
+}
+
+int KERNEL(direct_gradient)(const struct gradient_job *job)
+{
+    const struct correlation *c = &job->correlation;
+    struct plan plan = {
+        .job = job,
+        .outputs = c->output.channels / c->groups,
+        .inputs = c->input.channels / c->groups,
+        .taps = c->y.kernel * c->x.kernel,
+    };
+    /* Whole panels of channels, unless the window is so large that they would flood the cache. */
+    plan.input_unit = max64(1, min64(PANEL_WIDTH, 4 * BLOCK_COLUMNS / plan.taps));
+    int64_t block_inputs = round_up(ceil_div(BLOCK_COLUMNS, plan.taps), plan.input_unit);
+    plan.input_blocks = ceil_div(plan.inputs, block_inputs);
+    plan.output_blocks = ceil_div(plan.outputs, BLOCK_OUTPUTS);
+    plan.blocks = c->groups * plan.output_blocks * plan.input_blocks;
+    plan.most_outputs = largest_part(plan.outputs, TILE_ROWS, plan.output_blocks);
+    int64_t most_inputs = largest_part(plan.inputs, plan.input_unit, plan.input_blocks);
+    plan.row = staggered(plan.taps * min64(most_inputs, plan.inputs) + VEC_LANES);
+    plan.stage_pixels = max64(8, min64(STAGE_PIXELS, CACHE_FLOATS / plan.row));
+    plan.parts = parts_for_threads(plan.blocks, pixel_count(&c->output) / LEAST_PART_PIXELS);
+    if (plan.parts == 1)
+        return parallel_for(sum_task, &plan, plan.blocks, scratch_bytes(&plan));
+
+    plan.part_sums = shared_scratch(plan.blocks * plan.parts * sum_floats(&plan) * sizeof(float));
+    return !plan.part_sums ||
+           parallel_for(sum_task, &plan, plan.blocks * plan.parts, scratch_bytes(&plan)) ||
+           parallel_for(total_task, &plan, plan.blocks, 0);
+}

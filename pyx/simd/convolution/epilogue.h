@@ -1,0 +1,118 @@
+/* How a tile of finished sums passes through the epilogue and into the output image. */
+#ifndef CAFFELITE_EPILOGUE_H
+#define CAFFELITE_EPILOGUE_H
+
+#include "simd/convolution/tile.h"
+
+/* Where a tile goes: row r to output pixel pixels[r], as `columns` channels from `channel` on.
+ * Rows past `rows` are dropped. */
+struct destination {
+    const int64_t *pixels;
+    int64_t rows, channel, columns;
+};
+
+INLINE void apply_affine(int rows, int vectors, tile_sums sums, const struct epilogue *epilogue,
+                         struct destination to)
+{
+    UNROLL for (int v = 0; v < vectors; v++) {
+        int64_t channel = to.channel + v * VEC_LANES, left = to.columns - v * VEC_LANES;
+        vec scale = vec_load_upto(epilogue->scale + channel, left);
+        vec shift = vec_load_upto(epilogue->shift + channel, left);
+        UNROLL for (int r = 0; r < rows; r++) sums[r][v] = sums[r][v] * scale + shift;
+    }
+}
+
+INLINE void apply_residual(int rows, int vectors, tile_sums sums, const struct image *residual,
+                           struct destination to)
+{
+    UNROLL for (int r = 0; r < rows; r++) {
+        if (r >= to.rows)
+            break;
+        const float *from = residual->data + to.pixels[r] * residual->stride + to.channel;
+        UNROLL for (int v = 0; v < vectors; v++)
+            sums[r][v] += vec_load_upto(from + v * VEC_LANES, to.columns - v * VEC_LANES);
+    }
+}
+
+INLINE void apply_activation(int rows, int vectors, tile_sums sums,
+                             const struct epilogue *epilogue, struct destination to)
+{
+    if (epilogue->activation == ACTIVATION_RELU) {
+        UNROLL for (int r = 0; r < rows; r++)
+            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_max(vec_zero(), sums[r][v]);
+    } else if (epilogue->activation == ACTIVATION_GENERAL) {
+        UNROLL for (int v = 0; v < vectors; v++) {
+            const float *slopes = epilogue->slope + to.channel + v * VEC_LANES;
+            vec slope = vec_load_upto(slopes, to.columns - v * VEC_LANES);
+            UNROLL for (int r = 0; r < rows; r++)
+                sums[r][v] = vec_activate(sums[r][v], slope, vec_splat(epilogue->ceiling));
+        }
+    }
+}
+
+INLINE void finish_columns(int rows, int vectors, tile_sums sums, const struct forward_job *job,
+                           struct destination to)
+{
+    const struct epilogue *epilogue = &job->epilogue;
+    if (epilogue->scale)
+        apply_affine(rows, vectors, sums, epilogue, to);
+    if (epilogue->residual.data)
+        apply_residual(rows, vectors, sums, &epilogue->residual, to);
+    apply_activation(rows, vectors, sums, epilogue, to);
+
+    float *output = job->correlation.output.data + to.channel;
+    int64_t stride = job->correlation.output.stride;
+    UNROLL for (int r = 0; r < rows; r++) {
+        if (r >= to.rows)
+            break;
+        float *pixel = output + to.pixels[r] * stride;
+        UNROLL for (int v = 0; v < vectors; v++)
+            vec_store_upto(pixel + v * VEC_LANES, sums[r][v], to.columns - v * VEC_LANES);
+    }
+}
+
+/* For a tile whose last vector is not full. Out of line, which keeps the common case small. */
+static __attribute__((noinline)) void finish_ragged(tile_sums sums, const struct forward_job *job,
+                                                    const struct destination *to)
+{
+    for (int v = 0; v * VEC_LANES < to->columns; v++) {
+        tile_sums column;
+        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+            column[r][0] = r < to->rows ? sums[r][v] : vec_zero();
+        int64_t done = v * VEC_LANES;
+        struct destination part = {to->pixels, to->rows, to->channel + done, to->columns - done};
+        finish_columns(TILE_ROWS, 1, column, job, part);
+    }
+}
+
+INLINE void finish_tile(int rows, int vectors, tile_sums sums, const struct forward_job *job,
+                        struct destination to)
+{
+    if (__builtin_expect(to.columns >= vectors * VEC_LANES, 1)) {
+        to.columns = vectors * VEC_LANES;
+        finish_columns(rows, vectors, sums, job, to);
+        return;
+    }
+    tile_sums spilled; /* Copies, so that the originals can live in registers. */
+    struct destination spilled_to = to;
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int v = 0; v < vectors; v++) spilled[r][v] = sums[r][v];
+    finish_ragged(spilled, job, &spilled_to);
+}
+
+/* Asks for the lines that finish_tile will touch, so that they arrive during the reduction. */
+INLINE void prefetch_destination(int rows, int vectors, const struct forward_job *job,
+                                 struct destination to)
+{
+    const struct image *output = &job->correlation.output, *residual = &job->epilogue.residual;
+    UNROLL for (int c = 0; c < vectors * VEC_LANES; c += LINE_FLOATS) {
+        UNROLL for (int r = 0; r < rows; r++)
+            __builtin_prefetch(output->data + to.pixels[r] * output->stride + to.channel + c, 1);
+        if (residual->data) {
+            UNROLL for (int r = 0; r < rows; r++)
+                __builtin_prefetch(residual->data + to.pixels[r] * residual->stride + to.channel + c);
+        }
+    }
+}
+
+#endif

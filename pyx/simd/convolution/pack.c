@@ -1,0 +1,109 @@
+/* Weights, rearranged into panels in the order that the kernels read them.
+ *
+ * A panel has PANEL_WIDTH output channels, or at the end of a group as few whole vectors as are
+ * needed, filled up with zeros. For the direct kernels its rows are [tap][input]. */
+#include "simd/convolution/transforms.h"
+
+static int64_t panel_rows(const struct pack_job *job)
+{
+    const struct filters *filters = &job->filters;
+    int64_t side = job->tile + filters->height - 1;
+    return job->tile ? side * side * point_rows(filters->inputs)
+                     : filters->height * filters->width * filters->inputs;
+}
+
+int64_t KERNEL(packed_floats)(const struct pack_job *job)
+{
+    return job->filters.groups * round_up(job->filters.outputs, VEC_LANES) * panel_rows(job);
+}
+
+/* The first min(left, VEC_LANES) of some floats that lie `step` apart. */
+INLINE vec gather(const float *from, int64_t step, int64_t left)
+{
+    if (step == 1)
+        return vec_load_upto(from, left);
+    vec gathered = vec_zero();
+    if (left >= VEC_LANES) {
+        UNROLL for (int lane = 0; lane < VEC_LANES; lane++) gathered[lane] = from[lane * step];
+        return gathered;
+    }
+    float lanes[VEC_LANES] = {0};
+    for (int lane = 0; lane < left; lane++)
+        lanes[lane] = from[lane * step];
+    return vec_load(lanes);
+}
+
+/* One panel: its first filter in the source, and where it goes. */
+struct panel {
+    const float *from;
+    float *to;
+    int64_t columns, width;
+};
+
+/* A few inputs at a time, so that the lines on both sides stay in L1 until they are used up. */
+static void pack_direct(const struct filters *f, struct panel panel)
+{
+    for (int64_t first = 0; first < f->inputs; first += LINE_FLOATS)
+        for (int64_t c = 0; c < panel.width; c += VEC_LANES)
+            for (int64_t y = 0; y < f->height; y++)
+                for (int64_t x = 0; x < f->width; x++) {
+                    const float *from = panel.from + c * f->output_step + y * f->y_step + x * f->x_step;
+                    float *to = panel.to + (y * f->width + x) * f->inputs * panel.width + c;
+                    for (int64_t i = first; i < min64(first + LINE_FLOATS, f->inputs); i++)
+                        vec_store(to + i * panel.width, gather(from + i * f->input_step,
+                                                               f->output_step, panel.columns - c));
+                }
+}
+
+/* G g G' for one vector of filters. The points go `plane` floats apart. */
+INLINE void transform_filters(int tile, int kernel, const struct filters *f, const float *from,
+                              int64_t left, float *to, int64_t plane)
+{
+    int side = tile + kernel - 1;
+    square halfway;
+    vec line[MAX_SIDE], points[MAX_SIDE];
+    for (int x = 0; x < kernel; x++) {
+        for (int y = 0; y < kernel; y++)
+            line[y] = gather(from + y * f->y_step + x * f->x_step, f->output_step, left);
+        evaluate(side, kernel, line, halfway[x]);
+    }
+    UNROLL for (int y = 0; y < side; y++) {
+        halfway_row(kernel, halfway, y, line);
+        evaluate(side, kernel, line, points);
+        UNROLL for (int x = 0; x < side; x++, to += plane)
+            vec_store(to, points[x] * (normalizer(side, y) * normalizer(side, x)));
+    }
+}
+
+INLINE void pack_winograd(int tile, int kernel, const struct filters *f, struct panel panel)
+{
+    for (int64_t i = 0; i < f->inputs; i++)
+        for (int64_t c = 0; c < panel.width; c += VEC_LANES)
+            transform_filters(tile, kernel, f, panel.from + i * f->input_step + c * f->output_step,
+                              panel.columns - c, panel.to + i * panel.width + c,
+                              point_rows(f->inputs) * panel.width);
+}
+
+static void pack_task(const void *shared, int64_t task, UNUSED void *scratch)
+{
+    const struct pack_job *job = shared;
+    const struct filters *f = &job->filters;
+    int64_t panels = ceil_div(f->outputs, PANEL_WIDTH);
+    int64_t group = task / panels, column = task % panels * PANEL_WIDTH;
+    struct panel panel = {
+        .from = f->data + group * f->group_step + column * f->output_step,
+        .to = job->packed + (group * round_up(f->outputs, VEC_LANES) + column) * panel_rows(job),
+        .columns = f->outputs - column,
+        .width = panel_vectors(f->outputs - column) * VEC_LANES,
+    };
+    if (job->tile)
+        WITH_VARIANT(job->tile, f->height, pack_winograd, f, panel);
+    else
+        pack_direct(f, panel);
+}
+
+int KERNEL(pack_filters)(const struct pack_job *job)
+{
+    int64_t panels = job->filters.groups * ceil_div(job->filters.outputs, PANEL_WIDTH);
+    return parallel_for(pack_task, job, panels, 0);
+}

@@ -1,0 +1,263 @@
+"""The SIMD convolution kernels against their naive twins."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from caffelite._kernels import runtime
+from caffelite._kernels.convolution import (
+    MAX_REACH,
+    ChannelSum,
+    Convolve,
+    MatrixProduct,
+    PackedFilters,
+    WeightGradient,
+)
+from caffelite.errors import ShapeError, UsageError
+from tests.kernels.naive_convolution import assert_close, correlate, weight_gradient
+
+PLAIN = ((1, 0, 1, 1), (1, 0, 1, 1))
+
+
+class Case(NamedTuple):
+    method: str
+    pixels: tuple  # Batch, height, width.
+    filters: tuple  # Groups, outputs, inputs, height, width.
+    slides: tuple = PLAIN
+
+    def __str__(self):
+        return "-".join(map(str, self)).replace(" ", "")
+
+    def arrays(self):
+        """An input, filters, and an array of the output's shape."""
+        groups, outputs, inputs, *kernel = self.filters
+        size = [
+            max(1, ((n - 1) * spread + 2 * pad - (k - 1) * dilation) // stride + 1)
+            for n, k, (stride, pad, dilation, spread) in zip(
+                self.pixels[1:], kernel, self.slides, strict=True
+            )
+        ]
+        return normal(
+            (*self.pixels, groups * inputs), self.filters, (self.pixels[0], *size, groups * outputs)
+        )
+
+
+def normal(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape, np.float32) for shape in shapes]
+
+
+def both(stride=1, pad=0, dilation=1, spread=1):
+    return ((stride, pad, dilation, spread),) * 2
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    method = ("direct", "depthwise", "winograd2", "winograd4")[seed % 4]
+    winograd, steps = method.startswith("winograd"), (1, 1, 2, 3)
+    kernel = [pick(3, 5)] * 2 if winograd else [pick(1, 2, 3, 4, 5) for _ in "yx"]
+    spreads = not winograd and pick(True, False, False)
+    slides = [
+        (1 if winograd else pick(*steps), pick(-1, 0, 1, 2, 4), pick(*steps), 1) for _ in "yx"
+    ]
+    slides = tuple(
+        slide[::-1][:1] + slide[1:3] + slide[:1] if spreads else slide for slide in slides
+    )
+    channels = (1, 2, 3, 7, 8, 13, 16, 20, 37)
+    if method == "depthwise":
+        filters = (pick(*channels, 70), pick(1, 1, 2, 3), 1)
+    else:
+        filters = (pick(1, 1, 2, 3), pick(*channels, 70), pick(*channels))
+    pixels = (pick(1, 2, 3), *(int(n) for n in rng.integers(3, 15, 2)))
+    return Case(method, pixels, (*filters, *kernel), slides)
+
+
+CASES = [
+    Case("direct", (1, 1, 1), (1, 1, 1, 1, 1)),
+    Case("direct", (2, 13, 11), (1, 50, 37, 1, 1)),
+    Case("direct", (1, 5, 5), (1, 170, 450, 1, 1)),  # Several blocks of weights.
+    Case("direct", (3, 41, 37), (1, 5, 3, 3, 3), both(pad=1)),  # Several parts of the pixels.
+    Case("direct", (1, 30, 27), (1, 20, 3, 7, 7), both(stride=2, pad=3)),
+    Case("direct", (2, 2, 3), (1, 9, 2, 7, 7), both(pad=4)),  # Runs overhang on both sides.
+    Case("direct", (1, 9, 8), (1, 17, 40, 3, 3), both(pad=1)),
+    Case("direct", (1, 33, 34), (1, 2, 3, 31, 32)),
+    Case("direct", (2, 5, 4), (1, 18, 5, 1, 1), both(spread=2)),  # Phases with no taps.
+    Case("direct", (1, 5, 6), (2, 3, 21, 4, 4), both(pad=2, spread=2)),
+    Case("direct", (1, 3, 3), (1, 4, 3, 3, 3), both(pad=4, dilation=2, spread=4)),
+    *(
+        Case("depthwise", (2, 11, 13), (channels, 1, 1, k, k), both(stride, k // 2))
+        for channels, k, stride in [(67, 3, 1), (88, 3, 2), (64, 5, 1), (79, 5, 2)]
+    ),
+    Case("depthwise", (2, 40, 23), (24, 1, 1, 3, 3), both(pad=1)),
+    Case("depthwise", (1, 6, 7), (66, 1, 1, 6, 6), both(pad=3, spread=2)),
+    *(
+        Case(method, pixels, (*channels, k, k), both(pad=k // 2))
+        for method in ("winograd2", "winograd4")
+        for k in (3, 5)
+        for pixels, channels in [
+            ((1, 1, 1), (1, 3, 2)),
+            ((1, 5, 7), (1, 75, 70)),  # Few tiles: the tasks split the weights.
+            ((5, 43, 46), (1, 5, 9)),  # Many: they split the tiles.
+        ]
+    ),
+    *map(random_case, range(48)),
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_convolve_matches_the_definition(isa, case):
+    image, weights, output = case.arrays()
+    filters = PackedFilters(weights, case.method)
+    filters()
+    Convolve(image, filters, output, case.slides)()
+    assert_close(output, correlate(image, weights, output.shape, case.slides))
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if all(slide[3] == 1 for slide in case.slides)], ids=str
+)
+def test_weight_gradient_accumulates_the_same_bits_every_time(isa, case):
+    image, start, gradient = case.arrays()
+    results = [start.copy(), start.copy()]
+    for weights in results:
+        WeightGradient(image, gradient, weights, case.slides, case.method)()
+    assert_close(results[0], start + weight_gradient(image, gradient, start.shape, case.slides))
+    np.testing.assert_array_equal(*results)
+
+
+def small_case(method, channels):
+    filters = (channels, 1, 1) if method == "depthwise" else (1, channels, 5)
+    return Case(method, (2, 7, 9), (*filters, 3, 3), both(pad=1))
+
+
+METHODS = ["direct", "depthwise", "winograd2", "winograd4"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("channels", [3, 64, 75])
+@pytest.mark.parametrize("relu", [True, False])
+def test_epilogue_applies_in_order_and_stays_in_its_window(isa, method, channels, relu):
+    case = small_case(method, channels)
+    image, weights, residual = case.arrays()
+    wide_image = np.pad(image, [(0, 0)] * 3 + [(2, 1)], constant_values=np.nan)
+    affine, slope, wide = normal((2, channels), channels, (2, 7, 9, channels + 5))
+    expected = wide.astype(np.float64)
+    y = correlate(image, weights, residual.shape, case.slides) * affine[0] + affine[1] + residual
+    expected[..., 3:-2] = np.maximum(y, 0) if relu else np.where(y > 0, y, slope * y).clip(None, 6)
+
+    filters = PackedFilters(weights, method)
+    filters()
+    stages = {"affine": affine, "residual": residual, "activation": "relu" if relu else (slope, 6)}
+    Convolve(wide_image[..., 2:-1], filters, wide[..., 3:-2], case.slides, **stages)()
+
+    assert_close(wide, expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("activation", ["relu", (np.zeros(19, np.float32), 6)], ids=["relu", "six"])
+def test_nan_comes_through_the_activation_and_stays_in_its_image(isa, method, activation):
+    case = small_case(method, 19)
+    image, weights, output = case.arrays()
+    image[1, 3, 4] = np.nan
+    filters = PackedFilters(weights, method)
+    filters()
+    Convolve(image, filters, output, case.slides, activation=activation)()
+    assert np.isnan(output[1, 2:5, 3:6]).all()
+    assert not np.isnan(output[0]).any()
+
+
+@pytest.mark.parametrize("method", ["direct", "winograd4"])
+def test_filters_are_packed_from_any_view(isa, method):
+    image, weights, output = normal((1, 6, 6, 38), (2, 19, 21, 3, 3), (1, 4, 4, 42))
+    view = weights.swapaxes(1, 2)[..., ::-1, ::-1]
+    filters = PackedFilters(view, method)
+    filters()
+    Convolve(image, filters, output, PLAIN)()
+    assert_close(output, correlate(image, view, output.shape, PLAIN))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_forward_results_do_not_depend_on_the_thread_count(isa, method):
+    case = small_case(method, 75)
+    image, weights, output = case.arrays()
+    filters = PackedFilters(weights, method)
+    filters()
+    call = Convolve(image, filters, output, case.slides)
+    call()
+    first = output.copy()
+    for threads in (1, 2, 7):
+        runtime.set_num_threads(threads)
+        output.fill(0)
+        call()
+        np.testing.assert_array_equal(output, first)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (3, 5, 7, 83), (2, 150, 151, 3)], ids=str)
+def test_channel_sum_accumulates(isa, shape):
+    image, sums = normal(shape, shape[3])
+    expected = sums + (image + 1).sum((0, 1, 2), np.float64)
+    ChannelSum(image + 1, sums)()
+    assert_close(sums, expected, 1e-6)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    "rows, depth, columns",
+    [(1, 1, 1), (1, 2100, 70), (2, 17, 3), (8, 1100, 37), (101, 45, 290), (7, 130, 64)],
+)
+def test_matrix_product(isa, rows, depth, columns, transposed):
+    left, right, bias, result = normal((rows, depth), (depth, columns), columns, (rows, columns))
+    weights = right.T.copy() if transposed else right
+    expected = left.astype(np.float64) @ right
+    MatrixProduct(left, weights, result, transposed=transposed)()
+    assert_close(result, expected)
+    MatrixProduct(left, weights, result, transposed=transposed, bias=bias)()
+    assert_close(result, expected + bias)
+
+
+def zeros(*shape):
+    return np.zeros(shape, np.float32)
+
+
+def convolve(image=(1, 5, 5, 4), output=(1, 3, 3, 6), slides=PLAIN, method="direct", **epilogue):
+    filters = PackedFilters(zeros(2, 3, 2, 3, 3), method)
+    return Convolve(zeros(*image), filters, zeros(*output), slides, **epilogue)
+
+
+@pytest.mark.parametrize(
+    "error, bind",
+    [
+        (UsageError, lambda: convolve(method="fourier")),
+        (ShapeError, lambda: convolve(method="depthwise")),
+        (UsageError, lambda: convolve(method="winograd4", slides=both(stride=2))),
+        (ShapeError, lambda: convolve(image=(1, 5, 5, 3))),
+        (ShapeError, lambda: convolve(output=(2, 3, 3, 6))),
+        (ShapeError, lambda: convolve(output=(1, 0, 3, 6))),
+        (ShapeError, lambda: convolve(slides=both(stride=0))),
+        (ShapeError, lambda: convolve(slides=both(stride=2, spread=2))),
+        (ShapeError, lambda: convolve(slides=both(dilation=MAX_REACH))),
+        (ShapeError, lambda: convolve(affine=zeros(2, 5))),
+        (ShapeError, lambda: convolve(residual=zeros(1, 3, 2, 6))),
+        (ShapeError, lambda: convolve(activation=(zeros(1), 6))),
+        (ShapeError, lambda: PackedFilters(zeros(1, 2, 2, 3, 5), "winograd2")),
+        (ShapeError, lambda: PackedFilters(zeros(1, 0, 2, 3, 3), "direct")),
+        (ShapeError, lambda: PackedFilters(zeros(2, 3, 1, 3, 3)[:, :2], "depthwise")),
+        (
+            UsageError,
+            lambda: WeightGradient(
+                zeros(1, 2, 2, 1), zeros(1, 3, 3, 1), zeros(1, 1, 1, 1, 1), both(spread=2), "direct"
+            ),
+        ),
+        (ShapeError, lambda: ChannelSum(zeros(1, 2, 2, 3), zeros(2))),
+        (ShapeError, lambda: MatrixProduct(zeros(2, 3), zeros(3, 4), zeros(2, 4), transposed=True)),
+    ],
+)
+def test_sizes_that_do_not_fit_are_refused(error, bind):
+    convolve()
+    with pytest.raises(error):
+        bind()
