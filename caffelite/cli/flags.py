@@ -70,7 +70,9 @@ class Parser(argparse.ArgumentParser):
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
         """Flags may come anywhere, but not after the start of an `argparse.REMAINDER`."""
         verbatim = any(action.nargs == argparse.REMAINDER for action in self._actions)
-        flags, positionals, rest = [], [], iter(words)
+        flags: list[str] = []
+        positionals: list[str] = []
+        rest = iter(words)
         for word in rest:
             if word == "--":
                 positionals += rest

@@ -31,7 +31,7 @@ def add_arguments(parser: Parser) -> None:
 
 class _LogFile(logging.FileHandler):
     def format(self, record: logging.LogRecord) -> str:
-        return logs._handler.format(record)
+        return logs.glog_line(record)
 
 
 @contextmanager

@@ -1,0 +1,36 @@
+"""Run a Python script that says `import caffe`.
+
+Everything after the script's name goes to the script.
+"""
+
+from __future__ import annotations
+
+import os
+import runpy
+import sys
+from argparse import REMAINDER, Namespace
+
+from caffelite.alias import install_as_caffe
+from caffelite.cli.flags import Parser
+from caffelite.errors import CaffeliteError, UsageError
+from caffelite.files import read_head
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("words", nargs=REMAINDER, metavar="SCRIPT [ARGUMENT ...]")
+
+
+def run(args: Namespace) -> None:
+    if not args.words:
+        raise UsageError("no script is given: caffelite run SCRIPT [ARGUMENT ...]")
+    script = args.words[0]
+    read_head(script, "script")
+    install_as_caffe()
+    sys.argv = args.words
+    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))  # As `python script.py` does.
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except (CaffeliteError, OSError, MemoryError) as error:
+        # A command shows these without a traceback, but a script's author needs the line.
+        sys.excepthook(type(error), error, error.__traceback__)
+        raise SystemExit(1) from None

@@ -1,0 +1,63 @@
+"""Finds the layer at which training first left the finite numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from caffelite.core.blob import Blob
+from caffelite.core.layer import describe
+from caffelite.errors import DivergenceError
+from caffelite.net.engine import Engine
+from caffelite.net.node import Node
+
+_ADVICE = "Lower base_lr, set clip_gradients, or check the data. No snapshot has been overwritten."
+
+
+def loss_error(engine: Engine, iteration: int, loss: float) -> DivergenceError:
+    """The error for a loss that is not finite, made right after the pass that gave it."""
+    news = f"training diverged at iteration {iteration}: the loss is {loss}"
+    for index, node in enumerate(engine.nodes):
+        if not _finite(_changing_params(node)):
+            return _error(node, f"{news}, and this is the first layer with NaN or inf weights")
+        if not _finite(node.top):
+            culprit = _writer_at_fault(engine, index)
+            return _error(culprit, f"{news}, and this is the first layer to give NaN or inf")
+    return DivergenceError(f"{news}. Check each loss_weight.")
+
+
+def require_finite_weights(engine: Engine, iteration: int) -> None:
+    """A bad gradient spoils the weights one pass before the loss shows it."""
+    for node in engine.nodes:
+        if not _finite(_changing_params(node)):
+            news = f"training diverged before iteration {iteration}"
+            raise _error(node, f"{news}: this is the first layer with NaN or inf weights")
+
+
+def _writer_at_fault(engine: Engine, first: int) -> Node:
+    """Layers that run in place share one top, so run them again one at a time."""
+    producer = engine.nodes[first]
+    writers = [i for i, node in enumerate(engine.nodes) if set(node.top) & set(producer.top)]
+    if len(writers) > 1 and producer.bottom:
+        for index in writers:
+            engine.forward(index, index)
+            if not _finite(engine.nodes[index].top):
+                return engine.nodes[index]
+    return producer
+
+
+def _changing_params(node: Node) -> list[Blob]:
+    """A constant, such as a mask, may well be infinite."""
+    layer = node.layer
+    return [b for i, b in enumerate(layer.blobs) if layer.learns(i) or i in layer.frozen_params]
+
+
+def _finite(blobs: Iterable[Blob]) -> bool:
+    return all(np.isfinite(blob.read()).all() for blob in blobs)
+
+
+def _error(node: Node, message: str) -> DivergenceError:
+    error = DivergenceError(f"{message}. {_ADVICE}")
+    error.locate(file=node.vertex.file, layer=describe(node.param))
+    return error

@@ -1,0 +1,50 @@
+"""What a solver needs from the processes that it trains with, done here for one process alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from caffelite.core.blob import Blob
+
+
+class Ranks:
+    """All ranks must call the same methods in the same order. mpi.py has the case of several."""
+
+    rank = 0
+    count = 1
+    local_rank = 0  # Among the ranks of this host.
+
+    @property
+    def is_root(self) -> bool:
+        return self.rank == 0
+
+    def broadcast(self, blobs: Sequence[Blob]) -> None:
+        """Give every rank the root's values."""
+
+    def broadcast_bytes(self, content: bytes) -> bytes:
+        """The root's content."""
+        return content
+
+    def gather_bytes(self, content: bytes) -> list[bytes]:
+        """Every rank's content, in the order of the ranks."""
+        return [content]
+
+    def union(self, numbers: frozenset[int]) -> frozenset[int]:
+        """The numbers, all below 64, that any rank has given."""
+        return numbers
+
+    def average(self, loss: float, learning: Sequence[Blob], statistics: Sequence[Blob]) -> float:
+        """Replace the diffs of `learning` and the data of `statistics` by their means.
+
+        Returns the mean of the losses.
+        """
+        return loss
+
+    def wait_for_all(self) -> None:
+        """Return once every rank has got here."""
+
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """After an exception in the block, this process's exit ends the others too."""
+        yield

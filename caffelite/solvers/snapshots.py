@@ -1,0 +1,110 @@
+"""Snapshots on disk: their names, and writing each pair of files so that it is whole or absent."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from caffelite.core.blob import Blob
+from caffelite.errors import FileError, located
+from caffelite.files import atomic_write, file_name
+from caffelite.logs import logger
+from caffelite.net import Net
+from caffelite.net.weights import save_weights, save_weights_hdf5
+from caffelite.proto.caffe_pb2 import NetParameter, SolverParameter, SolverState
+from caffelite.solvers.state_files import encode_binary, encode_hdf5
+
+_LONGEST_ENDING = f"_iter_{2**31}.solverstate.h5"
+
+
+def prefix_of(param: SolverParameter, solver_file: str | None) -> str:
+    """With no prefix, or a folder for one, snapshots take the name of the solver's file."""
+    prefix, named = param.snapshot_prefix, os.path.splitext(solver_file or "solver")[0]
+    if prefix.endswith("/") or os.path.isdir(prefix):
+        return os.path.join(prefix, os.path.basename(named))
+    return file_name(prefix or named, "snapshot_prefix")
+
+
+def prepare_folder(prefix: str) -> None:
+    """Make the folder, and show that files of these names can be written in it."""
+    folder, name = os.path.split(prefix)
+    try:
+        os.makedirs(folder or ".", exist_ok=True)
+        with tempfile.NamedTemporaryFile("wb", 0, dir=folder or ".", prefix=".") as probe:
+            probe.write(b"\0")
+        if len(os.fsencode(name + _LONGEST_ENDING)) > os.pathconf(folder or ".", "PC_NAME_MAX"):
+            raise FileError(f'snapshot_prefix "{prefix}" is too long for a file name')
+    except OSError as error:
+        raise FileError(
+            f'cannot write snapshots in the folder "{folder or "."}": {error.strerror}. '
+            "Change snapshot_prefix."
+        ) from error
+
+
+def newest(prefix: str) -> str | None:
+    """The solverstate of this prefix with the highest iteration."""
+    folder, name = os.path.split(prefix)
+    pattern = re.compile(re.escape(name) + r"_iter_([0-9]+)\.solverstate(\.h5)?")
+    entries = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+    found = [(int(m[1]), os.path.join(folder, m[0])) for m in map(pattern.fullmatch, entries) if m]
+    return max(found, key=lambda each: (each[0], os.path.getmtime(each[1])))[1] if found else None
+
+
+def write(
+    prefix: str, param: SolverParameter, net: Net, header: SolverState, history: Sequence[Blob]
+) -> None:
+    """Both files are written in full before either gets its name, and the state gets it last."""
+    hdf5 = param.snapshot_format == SolverParameter.HDF5
+    ending, kind = (".h5", "HDF5") if hdf5 else ("", "binary proto")
+    weights_file = f"{prefix}_iter_{header.iter}.caffemodel{ending}"
+    state_file = f"{prefix}_iter_{header.iter}.solverstate{ending}"
+    logger.info("Snapshotting to %s file %s", kind, weights_file)
+    logger.info("Snapshotting solver state to %s file %s", kind, state_file)
+    pieces = (encode_hdf5 if hdf5 else encode_binary)(header, weights_file, history)
+    with atomic_write(state_file) as new_state:
+        with new_state.open("wb") as stream:
+            stream.writelines(pieces)
+        with atomic_write(weights_file) as new_weights:
+            _save_weights(net, new_weights, weights_file, hdf5, param.snapshot_diff)
+            # An earlier run's state must never stand beside weights that are not its own.
+            if os.path.exists(state_file) and not _same_content(new_weights, weights_file):
+                os.unlink(state_file)
+
+
+def _save_weights(net: Net, temporary: Path, name: str, hdf5: bool, diffs: bool) -> None:
+    engine, layers = net._engine, net._params_by_layer()
+    try:
+        if hdf5:
+            save_weights_hdf5(temporary, layers, diffs)
+        else:
+            definition = NetParameter(name=engine.param.name, layer=[n.param for n in engine.nodes])
+            save_weights(temporary, definition, layers, diffs)
+    except FileError as error:
+        error.file = name
+        raise
+
+
+def _same_content(one: str | Path, other: str | Path) -> bool:
+    return os.path.isfile(other) and filecmp.cmp(one, other, shallow=False)
+
+
+def find_weights(state_file: str, recorded: str) -> str:
+    """The weights of a solverstate, also after both files have been moved or renamed.
+
+    The neighbour comes first, because by now another run may have written to the recorded path.
+    """
+    beside = os.path.join(os.path.dirname(state_file), os.path.basename(recorded))
+    renamed = re.sub(r"\.solverstate((?:\.h5)?)\Z", r".caffemodel\1", state_file)
+    places = [place for place in dict.fromkeys((beside, recorded, renamed)) if place != state_file]
+    found = [place for place in places if os.path.isfile(place)]
+    if not found:
+        with located(file=state_file):
+            raise FileError(f"its weights are missing. They are at none of: {', '.join(places)}")
+    for other in found[1:]:
+        if not os.path.samefile(other, found[0]) and not _same_content(other, found[0]):
+            logger.warning("Resuming with the weights %s, not %s, which differ.", found[0], other)
+    return found[0]

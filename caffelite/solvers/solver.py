@@ -1,0 +1,368 @@
+"""pycaffe's solvers: the training loop."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import ClassVar, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from caffelite.core.randomness import set_random_seed
+from caffelite.errors import UsageError, located
+from caffelite.files import StrPath, file_name
+from caffelite.logs import logger
+from caffelite.net import Net
+from caffelite.proto.caffe_pb2 import SolverParameter
+from caffelite.proto.definitions import Definition, load_solver
+from caffelite.solvers import divergence, layer_states, scores, settings, signals, snapshots
+from caffelite.solvers.nets import build_nets
+from caffelite.solvers.run import Run
+from caffelite.solvers.signals import Effect, Watcher
+from caffelite.solvers.world import world
+
+Callback = Callable[[], object]
+
+_MAX_ITERATION = 2**31 - 1  # What a solverstate can hold.
+
+
+class LoadedSolver(NamedTuple):
+    """A private copy of a solver definition, and its file if it has one."""
+
+    param: SolverParameter
+    file: str | None
+
+
+class Solver:
+    """Trains a net by the rule that the definition's `type` names.
+
+    The definition is a path, prototxt text, bytes or a SolverParameter. Under mpiexec, every rank
+    must make the same calls.
+    """
+
+    _rule: ClassVar[str | None] = None
+
+    def __init__(
+        self, definition: Definition | LoadedSolver, dtype: DTypeLike = np.float32
+    ) -> None:
+        self._ranks = world()
+        self._callbacks: list[tuple[Callback, Callback]] = []
+        self._checked = SolverParameter()
+        self._prepared_prefix: str | None = None
+        self._has_run = False
+        self._snapshot_iteration: int | None = None
+        with self._ranks.failing_together():
+            loaded = definition if isinstance(definition, LoadedSolver) else load_solver(definition)
+            self._param, self._file = loaded
+            with located(file=self._file):
+                self._set_up(dtype)
+        self._shown_at = time.perf_counter(), 0
+
+    def _set_up(self, dtype: DTypeLike) -> None:
+        param = self._param
+        self._impose_rule()
+        settings.check(param)
+        settings.warn(param, self._file)
+        if param.random_seed >= 0:
+            set_random_seed(param.random_seed)
+        self._net, self._test_nets = build_nets(param, dtype)
+        self._engine = engine = self._net._engine
+        self._learning = [each.blob for each in engine.learnable if each.lr_mult != 0]
+        self._statistics = [
+            blob
+            for node in engine.nodes
+            for index, blob in enumerate(node.layer.blobs)
+            if index in node.layer.frozen_params
+        ]
+        self._run = Run(param, [self._net, *self._test_nets], self._ranks)
+        if self._ranks.is_root:
+            self._load_first_weights()
+        self._run.share_weights()
+        self._run.share_seeds()
+        logger.info("Solver scaffolding done.")
+
+    def _impose_rule(self) -> None:
+        param = self._param
+        if self._rule and param.HasField("type") and param.type != self._rule:
+            logger.warning(
+                '%s asks for type "%s", but %sSolver runs %s. get_solver() follows the definition.',
+                *(self._file or "The solver definition", param.type, self._rule, self._rule),
+            )
+        param.type = self._rule or param.type
+
+    def _load_first_weights(self) -> None:
+        for file in (file for entry in self._param.weights for file in entry.split(",") if file):
+            logger.info("Finetuning from %s", file.strip())
+            self._net.copy_from(file.strip())
+            trained = self._net.params.keys()
+            for net in self._test_nets:
+                if net.params.keys() - trained:  # The rest is shared when a test runs.
+                    net.copy_from(file.strip())
+
+    def __repr__(self) -> str:
+        return f"<{self._param.type} solver at iteration {self.iter} for {self._net!r}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Solver cannot be pickled or copied; use snapshot and restore")
+
+    @property
+    def net(self) -> Net:
+        return self._net
+
+    @property
+    def test_nets(self) -> list[Net]:
+        """They take on the training net's weights, by layer name, when a test first runs."""
+        return list(self._test_nets)
+
+    @property
+    def iter(self) -> int:
+        """The number of updates so far."""
+        return self._run.iteration
+
+    @property
+    def param(self) -> SolverParameter:
+        """The settings. Edits of numbers, such as `base_lr`, apply from the next iteration."""
+        return self._param
+
+    @property
+    def lr(self) -> float:
+        """The learning rate of the next update."""
+        self._check_edits()
+        return self._run.schedule.rate(self.iter)
+
+    def add_callback(self, on_start: Callback, on_gradients_ready: Callback) -> None:
+        """Call these in each iteration: before its forward pass, and before its update."""
+        self._callbacks.append((on_start, on_gradients_ready))
+
+    def share_weights(self, net: Net) -> None:
+        """Make another net use the training net's parameters, by layer name."""
+        net.share_with(self._net)
+
+    def step(self, iterations: int) -> None:
+        """Run some iterations, with the tests and snapshots that fall due among them."""
+        count = operator.index(iterations)
+        if not 0 <= count <= _MAX_ITERATION - self.iter:
+            raise UsageError(f"cannot run {count} iterations from iteration {self.iter}")
+        with self._working() as watcher:
+            self._train(self.iter + count, watcher)
+
+    def solve(self, resume_file: StrPath | None = None) -> None:
+        """Train until `max_iter`, from a solverstate if one is given."""
+        param = self._param
+        with self._working() as watcher:
+            logger.info("Solving %s", self._engine.param.name)
+            logger.info("Learning Rate Policy: %s", param.lr_policy)
+            if resume_file is not None:
+                self.restore(resume_file)
+            if not param.HasField("max_iter"):
+                logger.warning("max_iter is not set, so there is nothing to do.")
+            if param.snapshot_after_train:
+                self._prepare_snapshots()
+            self._share_with_test_nets()  # Now, so that nets that do not fit cost no training.
+            finished = self._train(param.max_iter, watcher)
+            if param.snapshot_after_train and self._snapshot_iteration != self.iter:
+                self.snapshot()
+            if finished:
+                self._report_last_iteration(watcher)
+            logger.info("Optimization Done." if finished else "Optimization stopped early.")
+
+    def apply_update(self) -> None:
+        """Update the weights from the diffs that are in the net, and count an iteration."""
+        with self._working():
+            self._ranks.average(0.0, self._learning, self._statistics)
+            self._update()
+
+    def snapshot(self) -> None:
+        """Write `<snapshot_prefix>_iter_<iter>.caffemodel` and `.solverstate`."""
+        with self._working():
+            self._run.save(self._prepare_snapshots())
+            self._snapshot_iteration = self.iter
+
+    def restore(self, resume_file: StrPath) -> None:
+        """Go back to a solverstate, binary or HDF5, and to the weights that belong to it."""
+        with self._working():
+            self._run.load(file_name(resume_file, "solverstate"))
+            self._shown_at = time.perf_counter(), self.iter
+
+    @contextmanager
+    def _working(self) -> Iterator[Watcher]:
+        with (
+            self._ranks.failing_together(),
+            signals.deferred() as watcher,
+            self._net._exclusively(),
+        ):
+            self._check_edits()
+            yield watcher
+
+    def _check_edits(self) -> None:
+        if self._param != self._checked:
+            with located(file=self._file):
+                settings.check(self._param)
+            self._checked.CopyFrom(self._param)
+
+    def _prepare_snapshots(self) -> str:
+        with located(file=self._file):
+            prefix = snapshots.prefix_of(self._param, self._file)
+            folder_is_gone = not os.path.isdir(os.path.dirname(prefix) or ".")
+            if self._ranks.is_root and (prefix != self._prepared_prefix or folder_is_gone):
+                snapshots.prepare_folder(prefix)
+                self._prepared_prefix = prefix
+        return prefix
+
+    # The loop
+
+    def _train(self, end: int, watcher: Watcher) -> bool:
+        """Returns false if a signal has stopped it."""
+        param = self._param
+        self._snapshot_iteration = None
+        if param.snapshot and self._prepared_prefix is None:
+            self._prepare_snapshots()
+        if not self._has_run:
+            self._run.share_weights()  # A script may have loaded or edited them on one rank.
+            self._has_run = True
+        while self.iter < end:
+            tests_now = self._is_due(param.test_interval) and (
+                self.iter or param.test_initialization
+            )
+            if not tests_now or self._test(watcher):
+                self._iterate()
+                if self._is_due(param.snapshot):
+                    self.snapshot()
+            effect = watcher.take(self._ranks)
+            if Effect.SNAPSHOT in effect and self._snapshot_iteration != self.iter:
+                self.snapshot()
+            if Effect.STOP in effect:
+                return False
+        return True
+
+    def _is_due(self, interval: int) -> bool:
+        return interval > 0 and self.iter % interval == 0
+
+    def _iterate(self) -> None:
+        param, engine = self._param, self._engine
+        engine.clear_param_diffs()
+        for on_start, _ in self._callbacks:
+            on_start()
+        display = self._is_due(param.display)
+        engine.debug_info = display and param.debug_info
+        loss = 0.0
+        for _ in range(param.iter_size):
+            engine.forward()
+            engine.backward()
+            loss += self._finite_loss() / param.iter_size
+        self._run.note_loss(self._ranks.average(loss, self._learning, self._statistics))
+        if display:
+            self._display()
+        for _, on_gradients_ready in self._callbacks:
+            on_gradients_ready()
+        self._update()
+
+    def _finite_loss(self) -> float:
+        loss = self._engine.loss()
+        if not math.isfinite(loss):
+            raise divergence.loss_error(self._engine, self.iter, loss)
+        return loss
+
+    def _update(self) -> None:
+        run = self._run
+        rate = run.schedule.advance(run.iteration, run.smoothed_loss)
+        if self._is_due(self._param.display):
+            logger.info("Iteration %d, lr = %g", run.iteration, rate)
+        run.updater.apply(rate, run.iteration)
+        run.iteration += 1
+
+    def _display(self) -> None:
+        (then, since), now = self._shown_at, time.perf_counter()
+        self._shown_at, seconds = (now, self.iter), max(now - then, 1e-6)
+        logger.info(
+            "Iteration %d (%g iter/s, %gs/%d iters), loss = %g",
+            *(self.iter, (self.iter - since) / seconds, round(seconds, 3), self._param.display),
+            self._run.smoothed_loss(),
+        )
+        scores.log_outputs("Train", self._net, scores.outputs_of(self._net))
+
+    def _report_last_iteration(self, watcher: Watcher) -> None:
+        if self._is_due(self._param.display):
+            self._engine.forward()
+            self._run.note_loss(self._ranks.average(self._finite_loss(), [], self._statistics))
+            logger.info("Iteration %d, loss = %g", self.iter, self._run.smoothed_loss())
+        if self._is_due(self._param.test_interval):
+            self._test(watcher)
+
+    # Tests
+
+    def _share_with_test_nets(self) -> None:
+        for net in self._test_nets:
+            net.share_with(self._net)
+
+    def _test(self, watcher: Watcher) -> bool:
+        """Run the test nets, on the root. If told to stop, undo that and return false."""
+        self._share_with_test_nets()
+        before = layer_states.capture(self._test_nets)
+        if self._ranks.is_root:
+            for index, pair in enumerate(zip(self._test_nets, self._param.test_iter, strict=False)):
+                logger.info("Iteration %d, Testing net (#%d)", self.iter, index)
+                self._run_test(*pair, watcher)
+        if not watcher.wants_stop(self._ranks):
+            return True
+        logger.info("Test interrupted.")
+        layer_states.restore(self._test_nets, before)  # A resumed run repeats this test.
+        return False
+
+    def _run_test(self, net: Net, batches: int, watcher: Watcher) -> None:
+        evaluation = scores.Evaluation(net)
+        for _ in range(batches):
+            if watcher.wants_stop():
+                return
+            evaluation.run_batch()
+        if self._param.test_compute_loss:
+            logger.info("Test loss: %g", evaluation.loss)
+        scores.log_outputs("Test", net, evaluation.means)
+
+
+class SGDSolver(Solver):
+    """h = momentum h + rate g; w -= h."""
+
+    _rule = "SGD"
+
+
+class NesterovSolver(Solver):
+    """h' = momentum h + rate g; w -= (1 + momentum) h' - momentum h."""
+
+    _rule = "Nesterov"
+
+
+class AdaGradSolver(Solver):
+    """h += g^2; w -= rate g / (sqrt(h) + delta)."""
+
+    _rule = "AdaGrad"
+
+
+class RMSPropSolver(Solver):
+    """h is the running mean of g^2, by rms_decay; w -= rate g / (sqrt(h) + delta)."""
+
+    _rule = "RMSProp"
+
+
+class AdaDeltaSolver(Solver):
+    """h, s are running means of g^2, v^2; v = g sqrt((s + delta) / (h + delta)); w -= rate v."""
+
+    _rule = "AdaDelta"
+
+
+class AdamSolver(Solver):
+    """a, b are running means of g, g^2; w -= rate a / (sqrt(b) + delta), corrected for bias."""
+
+    _rule = "Adam"
+
+
+def get_solver(definition: Definition, dtype: DTypeLike = np.float32) -> Solver:
+    """The solver of the class that the definition's `type` names."""
+    loaded = LoadedSolver(*load_solver(definition))
+    classes = {each._rule: each for each in Solver.__subclasses__() if each.__module__ == __name__}
+    return classes.get(loaded.param.type, Solver)(loaded, dtype)
