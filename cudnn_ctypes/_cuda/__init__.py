@@ -1,0 +1,1 @@
+"""Devices, streams, memory, kernels and matrix products: what cuDNN needs around it."""

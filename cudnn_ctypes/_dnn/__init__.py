@@ -1,0 +1,1 @@
+"""cuDNN itself: handles, descriptors, execution plans and convolution."""

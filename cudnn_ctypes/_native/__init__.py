@@ -1,0 +1,1 @@
+"""The C interfaces: their declarations, finding the libraries, calling and owning."""
