@@ -27,7 +27,7 @@ NPY = Kind("a NumPy .npy file", rb"\x93NUMPY")
 IMAGE = Kind("an image", rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0")
 NET = Kind(
     "a net definition (prototxt text)",
-    rb"(?:[^\n]*\n)*?[ \t]*(?:layers?\s*:?\s*[{<]|input\s*:)",
+    rb"(?:[^\n]*\n)*?[ \t]*(?:layers?[\s:]*[{<]|input\s*:)",
     _CHECK_ORDER,
 )
 SOLVER = Kind(

@@ -18,7 +18,7 @@ from caffelite.files import StrPath, file_name, open_hdf5, read_bytes, read_head
 from caffelite.logs import logger
 from caffelite.net.weights_binary import binary_layers, save_weights
 from caffelite.net.weights_hdf5 import hdf5_layers, save_weights_hdf5
-from caffelite.net.weights_types import WHAT, NamedBlobs, StoredArray, StoredLayer
+from caffelite.net.weights_types import WHAT, NamedBlobs, StoredLayer
 
 __all__ = ["load_weights", "save_weights", "save_weights_hdf5"]
 
@@ -90,7 +90,7 @@ def _checked_copies(blobs: Sequence[Blob], found: StoredLayer) -> list[tuple[Blo
     copies = []
     for index, array in found.arrays.items():
         blob = blobs[index]
-        if not _fits(array, blob.shape):
+        if not array.fits(blob.shape):
             raise ShapeError(
                 f"weight blob {index} has shape {array.shape} in the file, but the net needs "
                 f"{blob.shape}. Give the layer and its input the sizes that it was trained with, "
@@ -98,10 +98,6 @@ def _checked_copies(blobs: Sequence[Blob], found: StoredLayer) -> list[tuple[Blo
             )
         copies.append((blob, array.read().reshape(blob.shape)))
     return copies
-
-
-def _fits(array: StoredArray, shape: tuple[int, ...]) -> bool:
-    return array.shape == ((1,) * (4 - len(shape)) + shape if array.legacy else shape)
 
 
 def _report_unmatched(

@@ -31,7 +31,7 @@ def hdf5_layers(file: h5py.File) -> list[StoredLayer]:
     def note(path: str, item: h5py.HLObject) -> None:
         name, _, index = path.rpartition("/")
         if isinstance(item, h5py.Dataset) and index.isdecimal():
-            layers[name][int(index)] = StoredArray(item.shape, False, partial(_read, item))
+            layers[name][int(index)] = StoredArray(item.shape, False, partial(read_dataset, item))
 
     file["data"].visititems(note)  # It follows no links, so it never leaves the file.
     return [StoredLayer(name, arrays, complete=False) for name, arrays in layers.items()]
@@ -43,7 +43,7 @@ def _what_else(file: h5py.File) -> str:
     return f'it has no group "data" of layers. It holds {list(file)[:8]}.'
 
 
-def _read(dataset: h5py.Dataset) -> NDArray[Any]:
+def read_dataset(dataset: h5py.Dataset) -> NDArray[Any]:
     if dataset.dtype.kind not in "fiu":
         raise FileError(f"the dataset {dataset.name} holds {dataset.dtype}, not numbers")
     if dataset.external or dataset.is_virtual:

@@ -23,6 +23,9 @@ class StoredArray(NamedTuple):
     """The shape is padded to four axes with leading ones."""
     read: Callable[[], NDArray[Any]]
 
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        return self.shape == ((1,) * (4 - len(shape)) + shape if self.legacy else shape)
+
 
 class StoredLayer(NamedTuple):
     name: str
