@@ -1,0 +1,24 @@
+"""Layers of Caffe's forks: SSD, Faster R-CNN, R-FCN, PVANet, SegNet, PSPNet and the mobile nets."""
+
+from caffelite.core.registry import register_unbuilt
+
+# Files may mention these, as in their TRAIN phase, but no net can hold one.
+register_unbuilt(
+    "the SSD fork (weiliu89/caffe)",
+    *("AnnotatedData", "DetectionEvaluate", "MultiBoxLoss", "VideoData"),
+)
+register_unbuilt(
+    "the R-FCN fork (daijifeng001/caffe-rfcn)",
+    *("BoxAnnotatorOHEM", "SmoothL1LossOHEM", "SoftmaxWithLossOHEM"),
+)
+register_unbuilt("the SegNet fork (alexgkendall/caffe-segnet)", "DenseImageData")
+register_unbuilt(
+    "the DeepLab and PSPNet forks (hszhao/PSPNet)",
+    *("AdaptiveBiasChannel", "BiasChannel", "DenseCRF", "DomainTransform", "ImageSegData"),
+    *("MatRead", "MatWrite", "SegAccuracy", "UniqueLabel"),
+)
+register_unbuilt(
+    "the MobileNet-YOLO fork (eric612/MobileNet-YOLO)",
+    *("RegionLoss", "Reorg", "SegmentationEvaluate", "YoloDetectionOutput", "YoloSeg"),
+    *("Yolov3", "Yolov3DetectionOutput"),
+)

@@ -1,0 +1,227 @@
+"""The two layers called BN: batch normalization with its scale and shift built in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from caffelite.core.blob import Blob
+from caffelite.core.epilogue import Affine, Epilogue, Learned, Stage
+from caffelite.core.fillers import make_param
+from caffelite.core.layer import Blobs, Layer, Phase
+from caffelite.core.registry import register
+from caffelite.core.step import Step
+from caffelite.core.storage import Array
+from caffelite.errors import DefinitionError
+from caffelite.layer_types._axes import around
+from caffelite.layer_types.forks._common import channel_count, require_between
+from caffelite.proto.caffe_pb2 import BNParameter, LayerParameter
+from caffelite.simd import batch_norm, stages
+
+_SEGNET_FIELDS = {"bn_mode", "scale_filler", "shift_filler"}
+_PSPNET_FIELDS = {"slope_filler", "bias_filler", "frozen", "momentum", "eps"}
+
+
+@register("BN")
+def bn_layer(param: LayerParameter) -> Layer:
+    """y = scale[c] * (x - mean[c]) / sqrt(variance[c] + eps) + shift[c]. Blobs are (1, C, 1, 1).
+
+    SegNet's kind is marked by `bn_mode`, `scale_filler` or `shift_filler`, and has the blobs
+    scale and shift. LEARN uses the batch's statistics in both phases, and can give them as second
+    and third tops; INFERENCE computes scale * x + shift.
+
+    PSPNet's kind has the blobs slope, bias, mean and variance. In TRAIN, unless `frozen`, it uses
+    the batch's statistics and sets stored = `momentum` * stored + (1 - `momentum`) * batch.
+    """
+    given = {field.name for field, _ in param.bn_param.ListFields()}
+    if given & _SEGNET_FIELDS and given & _PSPNET_FIELDS:
+        raise DefinitionError(
+            f"bn_param mixes SegNet's {sorted(given & _SEGNET_FIELDS)} "
+            f"with PSPNet's {sorted(given & _PSPNET_FIELDS)}"
+        )
+    is_segnet = given & _SEGNET_FIELDS or len(param.top) > 1
+    return SegNetBNLayer(param) if is_segnet else PSPNetBNLayer(param)
+
+
+class BNLayer(Layer):
+    """What the kinds share. Statistics are float64 arrays of shape (C,)."""
+
+    num_bottoms = num_tops = 1
+    runs_in_place = True
+    backward_reads_top = False
+    uses_batch: bool
+    eps: float
+
+    def stored_statistics(self) -> tuple[Array, Array]:
+        """The mean and the variance, for a layer that does not use the batch's."""
+        raise NotImplementedError
+
+    def record(self, mean: Array, variance: Array, top: Blobs) -> None:
+        """Do whatever this kind does with a batch's statistics."""
+
+    def configure(self, bottom: Blobs, top: Blobs) -> None:
+        # Of the last forward, for backward. They take no memory until they are written.
+        self._normalized = Blob(dtype=self.dtype)
+        self._inverse_std = Blob(channel_count(bottom[0]), self.dtype)
+
+    def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
+        channel_count(bottom[0], self.blobs)
+        for blob in (top[0], self._normalized):
+            blob.reshape_like(bottom[0])
+        for blob in top[1:]:
+            blob.reshape_like(self.blobs[0])
+
+    @property
+    def _keeps_normalized(self) -> bool:
+        return self.needs_backward and (self.uses_batch or self.learns(0))
+
+    def _vector(self, index: int) -> Array:
+        return self.blobs[index].read().astype(np.float64).ravel()
+
+    def _column(self, per_channel: Array) -> Array:
+        return per_channel.astype(self.dtype)[:, None]
+
+    def _stored(self) -> tuple[Array, Array]:
+        """The stored mean, and 1 / sqrt(variance + eps)."""
+        mean, variance = self.stored_statistics()
+        return mean, 1 / np.sqrt(variance + self.eps)
+
+    def _learn(self, top: Blobs, mean: Array, variance: Array, samples: int) -> tuple[Array, Array]:
+        """Like `_stored`, for a batch."""
+        if samples:
+            self.record(mean, variance, top)
+        self._inverse_std.overwrite()[...] = 1 / np.sqrt(variance + self.eps)
+        return mean, self._inverse_std.read()
+
+    def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
+        x = around(bottom[0].read(), 1)
+        if self.uses_batch:
+            samples = x.shape[0] * x.shape[2]
+            mean = _channel_sum(x) / samples
+            variance = _channel_sum(np.square(x - self._column(mean))) / samples
+            mean, inverse_std = self._learn(top, mean, variance, samples)
+        else:
+            mean, inverse_std = self._stored()
+        z = (x - self._column(mean)) * self._column(inverse_std)
+        if self._keeps_normalized:
+            around(self._normalized.overwrite(), 1)[...] = z
+        scale, shift = map(self._column, self._scale_and_shift())
+        around(top[0].overwrite(), 1)[...] = scale * z + shift
+
+    def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        dy, z = around(top[0].read_diff(), 1), around(self._normalized.read(), 1)
+        sums = _channel_sum(dy * z), _channel_sum(dy)
+        for index, total in enumerate(sums):
+            if self.learns(index):
+                self.blobs[index].modify_diff()[0, :, 0, 0] += total
+        if not propagate_down[0]:
+            return
+        if self.uses_batch:
+            along, level = (self._column(total / (z.shape[0] * z.shape[2])) for total in sums)
+            dy = dy - level - z * along
+        inverse_std = self._inverse_std.read() if self.uses_batch else self._stored()[1]
+        factor = self._column(self._vector(0) * inverse_std)
+        np.multiply(dy, factor, out=around(bottom[0].overwrite_diff(), 1))
+
+    def _scale_and_shift(self) -> tuple[Array, Array]:
+        return self._vector(0), self._vector(1)
+
+    def coefficients(self) -> tuple[Array, Array]:
+        """The layer as y = scale * x + shift, if it does not use the batch's statistics."""
+        (mean, inverse_std), (scale, shift) = self._stored(), self._scale_and_shift()
+        return scale * inverse_std, shift - mean * scale * inverse_std
+
+    def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
+        if self.uses_batch or self._keeps_normalized:
+            return None
+        return Affine(tuple(self.blobs), self.coefficients)
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return len(top) == 1 and (self.uses_batch or not self._keeps_normalized)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        if not self.uses_batch:
+            stage = self.as_stage(bottom, top, 0)
+            return stage and stages.bind_stage(stage, bottom[0], top[0], epilogue)
+        own = Affine(tuple(self.blobs[:2]), self._scale_and_shift)
+        whole = replace(epilogue, affines=(own, *epilogue.affines))
+        kept = self._normalized if self._keeps_normalized else None
+        return batch_norm.bind_forward(bottom[0], top[0], whole, partial(self._learn, top), kept)
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        learning = self.learns(0), self.learns(1)
+        if propagate_down[0] and not self.uses_batch and not any(learning):
+            return batch_norm.bind_global_backward(
+                top[0], bottom[0], lambda: self.coefficients()[::-1]
+            )
+        if not (propagate_down[0] and self.uses_batch and all(learning)):
+            return None
+        learned = Learned(_as_vector(self.blobs[0]), _as_vector(self.blobs[1]), self._normalized)
+        own = Epilogue((Affine((), self._scale_and_shift, learned),))
+        return batch_norm.bind_backward(top[0], bottom[0], self._normalized, self._inverse_std, own)
+
+
+class SegNetBNLayer(BNLayer):
+    def __init__(self, param: LayerParameter) -> None:
+        super().__init__(param)
+        self.uses_batch = param.bn_param.bn_mode == BNParameter.LEARN
+        self.eps = 1e-9 if self.uses_batch else 0
+        self.num_tops = (1, 3) if self.uses_batch else 1
+
+    def configure(self, bottom: Blobs, top: Blobs) -> None:
+        super().configure(bottom, top)
+        for filler in (self.param.bn_param.scale_filler, self.param.bn_param.shift_filler):
+            make_param(self, (1, channel_count(bottom[0]), 1, 1), filler)
+
+    def stored_statistics(self) -> tuple[Array, Array]:
+        return np.zeros(self.blobs[0].count), np.ones(self.blobs[0].count)
+
+    def record(self, mean: Array, variance: Array, top: Blobs) -> None:
+        for blob, values in zip(top[1:], (mean, variance), strict=False):
+            blob.overwrite().flat = values
+
+
+class PSPNetBNLayer(BNLayer):
+    frozen_params = frozenset({2, 3})
+
+    def configure(self, bottom: Blobs, top: Blobs) -> None:
+        super().configure(bottom, top)
+        settings, shape = self.param.bn_param, (1, channel_count(bottom[0]), 1, 1)
+        self.uses_batch = self.phase == Phase.TRAIN and not settings.frozen
+        self.eps = settings.eps
+        require_between(0, math.inf, eps=self.eps)
+        require_between(0, 1, momentum=settings.momentum)
+        make_param(self, shape, settings.slope_filler)
+        make_param(self, shape, settings.bias_filler)
+        make_param(self, shape, None)
+        make_param(self, shape, None, default=1 if settings.frozen else 0)
+
+    def learns(self, param_index: int) -> bool:
+        return not self.param.bn_param.frozen and super().learns(param_index)
+
+    def stored_statistics(self) -> tuple[Array, Array]:
+        return self._vector(2), self._vector(3)
+
+    def record(self, mean: Array, variance: Array, top: Blobs) -> None:
+        momentum = self.param.bn_param.momentum
+        for blob, batch in zip(self.blobs[2:], (mean, variance), strict=True):
+            stored = blob.modify().ravel()
+            stored[...] = momentum * stored + (1 - momentum) * batch
+
+
+def _channel_sum(values: Array) -> Array:
+    total: Array = values.sum(axis=(0, 2), dtype=np.float64)
+    return total
+
+
+def _as_vector(param: Blob) -> Blob:
+    vector = Blob(param.count, param.dtype)
+    vector.share_data(param)
+    vector.share_diff(param)
+    return vector
