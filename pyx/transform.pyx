@@ -13,6 +13,9 @@ ctypedef fused stored:
     uint8_t
     float
 
+cdef enum:
+    BLOCK = 16
+
 cdef struct Window:
     const void *pixels
     bint holds_floats
@@ -88,23 +91,49 @@ cdef void _fill(
     floating[:, :, :, ::1] out,
     Py_ssize_t n,
 ) noexcept nogil:
-    cdef Py_ssize_t c, y, x, start, width = out.shape[3]
+    cdef Py_ssize_t c, y, i, start, width = out.shape[3]
     cdef bint mean_is_image = mean.shape[1] > 1 or mean.shape[2] > 1
-    cdef Py_ssize_t step = -1 if window.mirror else 1
-    cdef floating factor = <floating>scale, level
-    cdef const stored *source
-    cdef const floating *levels
-    cdef floating *target
+    cdef floating flat_mean[BLOCK]
     for c in range(out.shape[1]):
-        level = mean[c, 0, 0]
+        for i in range(BLOCK):
+            flat_mean[i] = mean[c, 0, 0]
         for y in range(out.shape[2]):
             start = (c * window.height + window.top + y) * window.width + window.left
-            source = pixels + start
-            target = &out[n, c, y, width - 1 if window.mirror else 0]
-            if mean_is_image:
-                levels = &mean[0, 0, 0] + start
-                for x in range(width):
-                    target[x * step] = (<floating>source[x] - levels[x]) * factor
-            else:
-                for x in range(width):
-                    target[x * step] = (<floating>source[x] - level) * factor
+            _row(
+                pixels + start,
+                &mean[0, 0, 0] + start if mean_is_image else <const floating *>flat_mean,
+                mean_is_image,
+                <floating>scale,
+                window.mirror,
+                &out[n, c, y, 0],
+                width,
+            )
+
+
+cdef inline void _row(
+    const stored *source,
+    const floating *mean,
+    Py_ssize_t mean_step,
+    floating scale,
+    bint mirror,
+    floating *target,
+    Py_ssize_t width,
+) noexcept nogil:
+    """Compilers vectorise loops of a fixed length over a local array, even at -O2."""
+    cdef floating block[BLOCK]
+    cdef Py_ssize_t i, x, done = 0
+    if width < BLOCK:
+        for x in range(width):
+            target[width - 1 - x if mirror else x] = (source[x] - mean[x * mean_step]) * scale
+        return
+    while done < width:
+        x = min(done, width - BLOCK)  # The last block overlaps the one before it.
+        for i in range(BLOCK):
+            block[i] = (source[x + i] - mean[x * mean_step + i]) * scale
+        if mirror:
+            for i in range(BLOCK):
+                target[width - 1 - x - i] = block[i]
+        else:
+            for i in range(BLOCK):
+                target[x + i] = block[i]
+        done += BLOCK

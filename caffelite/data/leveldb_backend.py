@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import importlib.util
-import itertools
 import os
 import shutil
 import tempfile
@@ -71,9 +70,16 @@ class LevelDbReader:
             raise
 
     def keys(self, start: bytes, limit: int) -> list[bytes]:
-        options = {"start": start, "include_value": False, "verify_checksums": True}
-        with _translated("read"), self._database.iterator(**options) as keys:
-            return list(itertools.islice(keys, limit))
+        # Only the raw iterator reports damage in the last table; the usual one just ends early.
+        keys: list[bytes] = []
+        with _translated("read"), self._database.raw_iterator(verify_checksums=True) as cursor:
+            cursor.seek(start)
+            while cursor.valid():
+                keys.append(cursor.key())
+                if len(keys) == limit:
+                    break
+                cursor.next()
+        return keys
 
     def values(self, keys: Sequence[bytes]) -> list[bytes]:
         with _translated("read"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from caffelite.files import read_text
 from caffelite.logs import logger
 
 NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_WRONG_SEPARATOR = "a space or a tab must come before a label, not a comma or a semicolon"
 
 
 class Line(NamedTuple):
@@ -49,9 +51,9 @@ def listed_at(place: str) -> Iterator[None]:
         raise
 
 
-def unquoted(path: str) -> str:
-    """Spreadsheets, and Windows' "Copy as path", put quotes around a path."""
-    return path[1:-1] if len(path) > 2 and path[0] == path[-1] == '"' else path
+def unquoted(text: str) -> str:
+    """Spreadsheets put quotes around a cell, and Windows' "Copy as path" around a path."""
+    return text[1:-1] if len(text) > 2 and text[0] == '"' == text[-1] else text
 
 
 def read_path_list(path: str, what: str) -> list[tuple[Line, str]]:
@@ -83,9 +85,8 @@ def read_image_list(name: str, root: str) -> ImageList:
         count = _label_count(lines, numbers, root)
         paths = [_path(line, count) for line in lines]
         for line, path, found in zip(lines, paths, numbers, strict=True):
-            # A path may itself end in a number, as "scan 12" does. Only the disk can tell.
-            if len(found) != count and not (len(found) > count and os.path.isfile(root + path)):
-                raise line.fault(f"it has {len(found)} label(s), but other lines have {count}")
+            if len(found) != count or path[-1] in ",;":
+                _require_odd_path(line, root + path, len(found), count)
         labels = np.array([found[-count:] if count else [0] for found in numbers], np.float64)
         for index in np.flatnonzero((np.abs(labels) > np.finfo(np.float32).max).any(axis=1)):
             raise lines[index].fault("the label is too large")
@@ -94,13 +95,21 @@ def read_image_list(name: str, root: str) -> ImageList:
     return ImageList(name, paths, labels, [line.number for line in lines])
 
 
+def _require_odd_path(line: Line, path: str, numbers: int, label_count: int) -> None:
+    """A path may end in a number, as "scan 12" does, or in a comma. Only the disk can tell."""
+    if numbers < label_count or not os.path.isfile(path):
+        counts = f"it has {numbers} label(s), but other lines have {label_count}"
+        raise line.fault(_WRONG_SEPARATOR if numbers == label_count else counts)
+
+
 def _trailing_numbers(text: str) -> list[float]:
     """The numbers that end a line. The first word is always part of the path."""
-    words = text.split()
-    start = len(words)
-    while start > 1 and NUMBER.fullmatch(words[start - 1]):
-        start -= 1
-    return [float(word) for word in words[start:]]
+    numbers = []
+    for word in map(unquoted, text.split()[:0:-1]):
+        if not NUMBER.fullmatch(word):
+            break
+        numbers.append(float(word))
+    return numbers[::-1]
 
 
 def _path(line: Line, label_count: int) -> str:
@@ -108,18 +117,18 @@ def _path(line: Line, label_count: int) -> str:
 
 
 def _label_count(lines: list[Line], numbers: list[list[float]], root: str) -> int:
-    """How many labels each line has, judged by a line with the fewest numbers."""
-    fewest = min(map(len, numbers))
-    if fewest == 0:
+    """How many labels each line has, judged by a line with the commonest count of numbers."""
+    found = list(map(len, numbers))
+    if 0 in found:
         _require_unlabelled(lines, numbers, root)
-    if fewest < 2:
-        return fewest
-    line = next(line for line, found in zip(lines, numbers, strict=True) if len(found) == fewest)
-    counts = [n for n in range(1, fewest + 1) if os.path.isfile(root + _path(line, n))]
+        return 0
+    usual = statistics.mode(found)
+    line = lines[found.index(usual)]
+    counts = [n for n in range(1, usual + 1) if os.path.isfile(root + _path(line, n))]
     if len(counts) > 1:
         first, second = (_path(line, n) for n in counts[:2])
         raise line.fault(f'both "{first}" and "{second}" exist; put the path in double quotes')
-    return counts[0] if counts else fewest
+    return counts[0] if counts else usual
 
 
 def _require_unlabelled(lines: list[Line], numbers: list[list[float]], root: str) -> None:
@@ -134,7 +143,7 @@ def _why_no_label(line: Line, *, is_first: bool) -> str:
     if rest and re.fullmatch(r"[+-]?\d+,\d+", last):
         return f'the label "{last}" has a comma; write a decimal point, or a space between labels'
     if re.search(r"[,;]\"?[+-]?[\d.]+\"?$", last):
-        return "a space or a tab must come before the label, not a comma or a semicolon"
+        return _WRONG_SEPARATOR
     advice = " If this line is a heading, remove it." if is_first else ""
     if rest:
         return f'the label "{last}" is not a number.{advice}'

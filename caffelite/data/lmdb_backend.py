@@ -5,15 +5,17 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import lmdb
 
 from caffelite.data.backend import Record, require_present
 from caffelite.errors import FileError
-from caffelite.files import wrong_file
+from caffelite.file_kinds import kind_of, mismatch
+from caffelite.files import read_head
 
 _FIRST_MAP_BYTES = 2**26
+LMDB = kind_of(bytes(16) + b"\xde\xc0\xef\xbe") or ""
 
 
 @contextmanager
@@ -28,35 +30,41 @@ class LmdbReader:
     """No transaction outlasts a call, so a fork or a kill leaves no reader's slot behind."""
 
     def __init__(self, folder: str) -> None:
-        self._environment = _open_to_read(folder)
-        try:
-            with _translated("read"):
-                self._require_whole(os.path.join(folder, "data.mdb"))
-                self.count: int | None = self._environment.stat()["entries"]
-        except BaseException:
-            self.close()
-            raise
+        self._data_file = os.path.join(folder, "data.mdb")
+        self._environment = _open_to_read(folder, self._data_file)
+        self._status = os.stat(self._data_file)
+        with _translated("read"):
+            tree, pages = self._environment.stat(), self._environment.info()["last_pgno"] + 1
+        self.count: int | None = tree["entries"]
+        self._needed_bytes = pages * tree["psize"]
 
-    def _require_whole(self, data_file: str) -> None:
+    @contextmanager
+    def _cursor(self) -> Iterator[lmdb.Cursor]:
+        self._require_whole()
+        with _translated("read"), self._environment.begin() as transaction:
+            yield transaction.cursor()
+
+    def _require_whole(self) -> None:
         """LMDB maps the file and trusts its header: a page past the end would be a SIGBUS."""
-        needed = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
-        if (size := os.path.getsize(data_file)) < needed:
+        with suppress(OSError):  # A file that is moved or deleted stays mapped, and whole.
+            if os.path.samestat(now := os.stat(self._data_file), self._status):
+                self._status = now
+        if self._status.st_size < self._needed_bytes:
             raise FileError(
-                f"the LMDB is cut short: data.mdb has {size:,} of its {needed:,} bytes. "
-                "Copy or make it again."
+                f"the LMDB is cut short: data.mdb has {self._status.st_size:,} of its "
+                f"{self._needed_bytes:,} bytes. Copy or make it again."
             )
 
     def keys(self, start: bytes, limit: int) -> list[bytes]:
-        with _translated("read"), self._environment.begin() as transaction:
-            cursor = transaction.cursor()
+        with self._cursor() as cursor:
             if not (cursor.set_range(start) if start else cursor.first()):
                 return []
             return list(itertools.islice(cursor.iternext(keys=True, values=False), limit))
 
     def values(self, keys: Sequence[bytes]) -> list[bytes]:
-        with _translated("read"), self._environment.begin() as transaction:
-            values = list(map(transaction.get, keys))
-        return require_present(keys, values)
+        with self._cursor() as cursor:
+            found = dict(cursor.getmulti(keys))
+        return require_present(keys, list(map(found.get, keys)))
 
     def close(self) -> None:
         self._environment.close()
@@ -64,21 +72,24 @@ class LmdbReader:
     abandon = close  # py-lmdb knows that it is in a child, and leaves the parent's locks alone.
 
 
-def _open_to_read(folder: str) -> lmdb.Environment:
+def _open_to_read(folder: str, data_file: str) -> lmdb.Environment:
     # Even a reader writes to the lock file. Where it may not, it does without, as in Caffe.
     lock_file = os.path.join(folder, "lock.mdb")
     lock = os.access(lock_file if os.path.exists(lock_file) else folder, os.W_OK)
-    data_file = os.path.join(folder, "data.mdb")
     if os.path.getsize(data_file) == 0:  # LMDB would take it for new, and try to write it.
-        raise wrong_file(data_file, "LMDB")
+        raise _no_lmdb(data_file)
     try:
         return lmdb.open(folder, readonly=True, lock=lock, create=False)
     except (lmdb.InvalidError, lmdb.VersionMismatchError) as error:
-        raise wrong_file(data_file, "LMDB") from error
+        raise _no_lmdb(data_file) from error
     except lmdb.Error as error:
         advice = " Call close() on the script's own lmdb.open() first."
         advice *= "already open" in str(error)
         raise FileError(f"cannot open the LMDB: {error}{advice}") from error
+
+
+def _no_lmdb(data_file: str) -> FileError:
+    return FileError(mismatch(read_head(data_file, "LMDB"), "LMDB", expected=LMDB))
 
 
 class LmdbWriter:

@@ -126,6 +126,8 @@ class Transform:
                 f"{mean.name} is {dimensions(mean.values.shape)}. It must have the size of the "
                 "uncropped images: compute it from them, or use mean_value."
             )
+        if not mean.is_image and len(mean.values) not in (1, shape[0]):
+            return f"mean_value is given for {len(mean.values)} channels"
         if self._crop > min(shape[1:]):
             return f"crop_size is {self._crop}"
         if shape[0] != first[0]:
