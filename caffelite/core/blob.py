@@ -24,7 +24,7 @@ def real_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 
 def _checked_shape(dims: tuple[Any, ...]) -> Shape:
-    if len(dims) == 1 and isinstance(dims[0], Iterable) and getattr(dims[0], "ndim", 1):
+    if len(dims) == 1 and isinstance(dims[0], Iterable) and getattr(dims[0], "ndim", None) != 0:
         dims = tuple(dims[0])
     try:
         shape = tuple(map(operator.index, dims))

@@ -123,5 +123,5 @@ def _how_to_register(name: str) -> str:
 
 def _nearest(name: str, known: Iterable[str]) -> str:
     spellings = {candidate.lower(): candidate for candidate in known}
-    matches = difflib.get_close_matches(name.lower()[:100], spellings, n=1, cutoff=0.3)
+    matches = difflib.get_close_matches(name.lower()[:100], spellings, n=1, cutoff=0.4)
     return f' The nearest known name is "{spellings[matches[0]]}".' if matches else ""

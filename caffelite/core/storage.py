@@ -59,7 +59,8 @@ def aligned_zeros(count: int, dtype: Any = np.float32) -> Array:
     except MemoryError:
         raise LimitError(f"out of memory for {count:,} values ({size / 2**30:.1f} GiB)") from None
     start = -memory.__array_interface__["data"][0] % _ALIGNMENT
-    return memory[start : start + size].view(dtype)
+    aligned: Array = memory[start : start + size].view(dtype)
+    return aligned
 
 
 class _Lease:

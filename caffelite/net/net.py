@@ -45,7 +45,12 @@ class Net:
         weights: Weights | None = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        given = {"phase": phase, "level": level, "stages": stages, "weights": weights}
+        given: dict[str, Any] = {
+            "phase": phase,
+            "level": level,
+            "stages": stages,
+            "weights": weights,
+        }
         given |= _name_arguments(args)
         loaded = network_file if isinstance(network_file, LoadedNet) else load_net(network_file)
         _set_state(loaded.param, given["phase"], given["level"], given["stages"])

@@ -1,4 +1,4 @@
-"""A layer in its place in a net: its blobs, its bound steps, and copies that protect its gradient."""
+"""A layer in its place in a net: its blobs, its steps, and copies that protect its gradient."""
 
 from __future__ import annotations
 

@@ -1,0 +1,68 @@
+# Every target sets up what it needs in a virtual environment of its own, under $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+SHARED ?= ../shared
+KERNEL_SOURCES := setup.py $(shell find pyx -type f)
+NEEDS_NVIDIA := tests/cudnn tests/gpu
+
+.PHONY: demo test lint test-sanitize test-aarch64 test-cudnn test-gpu test-outside \
+	bench bench-gpu check-release docs clean
+
+demo: $(VENV)/.built
+	$(BIN)/caffelite demo
+
+test: $(VENV)/.test
+	PATH="$(BIN):$$PATH" $(BIN)/pytest -q -n 2 $(addprefix --ignore ,$(NEEDS_NVIDIA))
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/cython-lint pyx
+	$(BIN)/lint-imports
+	CAFFELITE_BUILD_WERROR=1 $(BIN)/python setup.py -q build_ext \
+		--build-temp build/werror --build-lib build/werror/lib
+
+test-sanitize: $(VENV)/.test
+	PYTHON=$(BIN)/python bash tools/test-sanitize.sh
+
+test-aarch64: $(VENV)/.test
+	PYTHON=$(BIN)/python bash tools/test-aarch64.sh
+
+test-cudnn: $(VENV)/.cuda-test
+	$(BIN)/pytest -q -n 2 $(NEEDS_NVIDIA)
+
+# Installs nothing: GPU hosts are often offline. It uses the Python on the PATH.
+test-gpu:
+	PYTHON=$(PYTHON) bash tools/test-gpu.sh
+
+bench-gpu:
+	$(PYTHON) -m benchmarks.gpu_nets
+
+# Cases recorded from real Caffe and from published models, kept outside the repository.
+test-outside: $(VENV)/.cuda-test
+	PYTHON=$(BIN)/python bash tools/test-outside.sh $(SHARED)
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.cpu_nets
+
+check-release: $(VENV)/.dev
+	PYTHON=$(BIN)/python bash tools/check-release.sh
+
+docs: $(VENV)/.dev
+	$(BIN)/python tools/layer_catalogue.py
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info caffelite/_kernels/*.so
+
+$(VENV)/.built: pyproject.toml $(KERNEL_SOURCES)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q packaging -e .
+	touch $@
+
+# Installs one extra's packages without compiling the kernels again.
+$(VENV)/.%: $(VENV)/.built
+	$(BIN)/python tools/requirements.py $* >$@.txt
+	$(BIN)/pip install -q -r $@.txt
+	touch $@

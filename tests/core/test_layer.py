@@ -1,0 +1,82 @@
+"""Layers used alone."""
+
+import numpy as np
+import pytest
+
+import caffelite
+from caffelite import Blob
+from caffelite.errors import DefinitionError, UsageError
+from caffelite.proto import caffe_pb2
+
+
+def blob_of(values, dtype=np.float32):
+    blob = Blob(np.shape(values), dtype)
+    blob.data[...] = values
+    return blob
+
+
+@pytest.mark.parametrize(
+    "definition",
+    ['type: "ReLU"', 'layer { type: "ReLU" }', caffe_pb2.LayerParameter(type="ReLU")],
+)
+def test_a_layer_alone_follows_its_bottom(definition):
+    layer, bottom, top = caffelite.create_layer(definition), [blob_of([-1, 2])], [Blob()]
+    layer.setup(bottom, top)
+    layer.forward(bottom, top)
+    assert top[0].data.tolist() == [0, 2]
+    bottom[0].reshape(3)
+    bottom[0].data[...] = [3, -4, 5]
+    layer.forward(bottom, top)
+    top[0].diff[...] = 1
+    layer.backward(top, [True], bottom)
+    assert (top[0].data.tolist(), bottom[0].diff.tolist()) == ([3, 0, 5], [1, 0, 1])
+
+
+@pytest.mark.parametrize(("phase", "dropped"), [("TRAIN", True), ("TEST", False)])
+def test_the_phase_comes_from_the_definition(phase, dropped):
+    caffelite.set_random_seed(0)
+    layer = caffelite.create_layer(f'type: "Dropout" phase: {phase}')
+    bottom, top = [blob_of(np.ones(64))], [Blob()]
+    layer.setup(bottom, top)
+    layer.forward(bottom, top)
+    assert (top[0].data == 0).any() == dropped
+
+
+def test_a_definition_may_carry_its_weights():
+    layer = caffelite.create_layer('type: "Bias" blobs { shape { dim: 2 } data: [1, 2] }')
+    bottom, top = [Blob((1, 2))], [Blob()]
+    layer.setup(bottom, top)
+    layer.forward(bottom, top)
+    assert top[0].data.tolist() == [[1, 2]]
+
+
+def test_parameters_and_tops_take_the_bottoms_dtype():
+    class Mine(caffelite.Layer):
+        def setup(self, bottom, top):
+            self.blobs.add_blob(2)
+
+    for layer in (Mine(), caffelite.create_layer('type: "Bias"')):
+        top = [Blob()]
+        layer.setup([Blob((1, 2), np.float64)], top)
+        assert layer.blobs[0].data.dtype == top[0].data.dtype == np.float64
+
+
+def test_a_simple_subclass_needs_only_its_cpu_methods():
+    class Negate(caffelite.Layer):
+        def reshape(self, bottom, top):
+            top[0].reshape_like(bottom[0])
+
+        def forward_cpu(self, bottom, top):
+            top[0].data[...] = -bottom[0].data
+
+    top = [Blob()]
+    Negate().forward([blob_of([1, 2])], top)
+    assert top[0].data.tolist() == [-1, -2]
+
+
+def test_errors_name_the_layer():
+    layer = caffelite.create_layer('name: "r" type: "ReLU"')
+    with pytest.raises(DefinitionError, match=r'layer "r" \(ReLU\): takes 1 top'):
+        layer.setup([Blob()], [])
+    with pytest.raises(UsageError, match="2 propagate_down for 1"):
+        layer.backward([Blob()], [True, True], [Blob()])

@@ -1,0 +1,47 @@
+"""Short ways to write nets in tests."""
+
+import numpy as np
+
+import caffelite
+
+
+def layer(name, kind, bottoms="", tops=None, rest=""):
+    tops = name if tops is None else tops
+    ends = [f'bottom: "{b}"' for b in bottoms.split()] + [f'top: "{t}"' for t in tops.split()]
+    return f'layer {{ name: "{name}" type: "{kind}" {" ".join(ends)} {rest} }}\n'
+
+
+def inputs(name, *dims):
+    shape = " ".join(f"dim: {dim}" for dim in dims)
+    return layer(name, "Input", rest=f"input_param {{ shape {{ {shape} }} }}")
+
+
+def dense(name, bottom, outputs, rest="", top=None):
+    settings = f"inner_product_param {{ num_output: {outputs} }} {rest}"
+    return layer(name, "InnerProduct", bottom, top, settings)
+
+
+def conv(name, bottom, outputs, kernel=3, more="", top=None):
+    settings = f"num_output: {outputs} kernel_size: {kernel} pad: {kernel // 2} {more}"
+    return layer(name, "Convolution", bottom, top, f"convolution_param {{ {settings} }}")
+
+
+def make_net(text, phase=caffelite.TEST, seed=0, **options):
+    """A net with well-scaled random parameters and inputs, and no lease on any of them."""
+    net = caffelite.Net(text, phase, **options)
+    rng = np.random.default_rng(seed)
+    for each in net.layers:
+        for blob in each.blobs:
+            fan_in = blob.count // blob.shape[0] if blob.shape else 1
+            values = rng.normal(0, fan_in**-0.5, blob.shape)
+            blob.data[...] = values if fan_in > 1 else rng.uniform(0.5, 1.5, blob.shape)
+    for name in net.inputs:
+        net.blobs[name].data[...] = rng.normal(size=net.blobs[name].shape)
+    return net
+
+
+def assert_close(got, want, what="", tolerance=1e-4):
+    """Within the tolerance of the largest value, which reordered float32 sums stay well inside."""
+    assert np.shape(got) == np.shape(want), what
+    limit = tolerance * np.abs(want).max(initial=0) + 1e-6
+    np.testing.assert_allclose(got, want, rtol=0, atol=limit, equal_nan=False, err_msg=what)

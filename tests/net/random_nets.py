@@ -1,0 +1,172 @@
+"""Seeded random nets made of the patterns that the planner fuses, and scripts that poke at them."""
+
+import itertools
+
+import numpy as np
+
+from tests.net.prototxt import conv, inputs, layer
+
+
+class RandomNet:
+    def __init__(self, rng, training):
+        self.rng, self._numbers = rng, itertools.count()
+        self.channels = {"data": int(rng.choice([1, 3, 8, 17]))}
+        self.text = inputs("data", rng.integers(1, 4), self.channels["data"], 7, 9)
+        blob = "data"
+        for _ in range(rng.integers(2, 5)):
+            blob = self._pick(self._unit, self._unit, self._residual, self._inception)(blob)
+        if training:
+            self.text = "force_backward: true\n" + self.text
+            self.text += layer("loss", "Reduction", blob, rest=_MEAN_SQUARE)
+
+    def _pick(self, *choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def _add(self, kind, bottoms, rest="", in_place=False, channels=None):
+        name = f"{kind.lower()}{next(self._numbers)}"
+        top = bottoms[0] if in_place else name
+        self.text += layer(name, kind, " ".join(bottoms), top, rest)
+        self.channels[top] = channels or self.channels[bottoms[0]]
+        return top
+
+    def _conv(self, bottom, channels=None):
+        name, below = f"conv{next(self._numbers)}", self.channels[bottom]
+        channels = channels or self._pick(below, 4, 16, 19, 24)
+        more = self._pick("", "bias_term: false")
+        if channels == below and self.rng.random() < 0.5:
+            more += f" group: {below}"
+        self.text += conv(name, bottom, channels, self._pick(1, 1, 3, 3, 5), more)
+        self.channels[name] = channels
+        return name
+
+    def _followers(self, blob, choices):
+        for kind, rest, chance in choices:
+            if self.rng.random() < chance:
+                blob = self._add(kind, [blob], rest, in_place=self.rng.random() < 0.7)
+        return blob
+
+    def _unit(self, bottom, channels=None):
+        blob = self._followers(self._conv(bottom, channels), _AFFINES)
+        return self._followers(blob, _ACTIVATIONS)
+
+    def _residual(self, bottom):
+        branch = self._followers(self._conv(self._unit(bottom), self.channels[bottom]), _AFFINES)
+        operands = self._pick([bottom, branch], [branch, bottom])
+        return self._followers(self._add("Eltwise", operands), _ACTIVATIONS)
+
+    def _pool(self, bottom):
+        method = self._pick("MAX", "AVE")
+        return self._add(
+            "Pooling", [bottom], f"pooling_param {{ pool: {method} kernel_size: 3 pad: 1 }}"
+        )
+
+    def _inception(self, bottom):
+        kinds = (self._unit, self._unit, self._pool, lambda blob: blob)
+        parts = [self._pick(*kinds)(bottom) for _ in range(self.rng.integers(2, 4))]
+        top = self._add("Concat", parts, channels=sum(self.channels[part] for part in parts))
+        return self._followers(top, [*_AFFINES, *_ACTIVATIONS]) if self.rng.random() < 0.3 else top
+
+
+_MEAN_SQUARE = "loss_weight: 0.01 reduction_param { operation: SUMSQ }"
+_AFFINES = [
+    ("BatchNorm", "", 0.6),
+    ("Scale", "scale_param { bias_term: true }", 0.5),
+    ("Bias", "", 0.1),
+]
+_ACTIVATIONS = [
+    ("ReLU", "", 0.5),
+    ("ReLU", "relu_param { negative_slope: 0.1 }", 0.15),
+    ("PReLU", "", 0.2),
+    ("TanH", "", 0.1),
+]
+
+
+class RandomScript:
+    """Does to a net what scripts do, in an order that depends on the seed alone."""
+
+    def __init__(self, net, seed, training):
+        self.net, self.rng, self.training = net, np.random.default_rng(seed), training
+        self.seen, self.views = [], []
+
+    def run(self, steps):
+        actions = [self.forward] * 4 + [self.read] * 3 + [self.write, self.keep, self.keep]
+        actions += [self.use_view] * 3 + [self.drop, self.resize, self.partial, self.surgery]
+        actions += [self.backward] * (3 * self.training)
+        self.forward()
+        for _ in range(steps):
+            self._pick(actions)()
+        for name, blob in self.net.blobs.items():
+            self._note(f"at the end, {name}", blob.data)
+        return self.seen
+
+    def _pick(self, items):
+        items = list(items)
+        return items[self.rng.integers(len(items))]
+
+    def _note(self, what, array):
+        self.seen.append((what, np.array(array)))
+
+    def _any_blob(self):
+        if self.rng.random() < 0.3:
+            name = self._pick(self.net.params)
+            return f"parameter of {name}", self._pick(self.net.params[name])
+        name = self._pick(self.net.blobs)
+        return name, self.net.blobs[name]
+
+    def forward(self):
+        given = {"data": self.rng.normal(size=self.net.blobs["data"].shape)}
+        for name, array in self.net.forward(**self._pick([given, {}])).items():
+            self._note(f"output {name}", array)
+
+    def partial(self):
+        names = list(self.net.layer_dict)
+        first, last = sorted(self.rng.integers(len(names), size=2))
+        for name, array in self.net.forward(start=names[first], end=names[last]).items():
+            self._note(f"partial output {name}", array)
+
+    def backward(self):
+        self.forward()
+        self.net.clear_param_diffs()
+        names = list(self.net.layer_dict)
+        if self.rng.random() < 0.3:  # In two parts, so that it cannot run fused.
+            cut = self.rng.integers(1, len(names))
+            self.net.backward(end=names[cut])
+            self.net.backward(start=names[cut - 1])
+        else:
+            self.net.backward()
+        gradients = [blob.diff.ravel() for blobs in self.net.params.values() for blob in blobs]
+        self._note("parameter gradients", np.concatenate(gradients))
+        self._note("input gradient", self.net.blobs["data"].diff)
+
+    def read(self):
+        name, blob = self._any_blob()
+        self._note(f"read {name}", blob.data)
+
+    def write(self):
+        self._any_blob()[1].data[...] *= 1.25
+
+    def surgery(self):
+        self._pick(self.net.params.values())[0].data[...] *= 0.75
+
+    def keep(self):
+        name, blob = self._any_blob()
+        self.views.append((name, blob.data))
+
+    def use_view(self):
+        if self.views:
+            name, view = self._pick(self.views)
+            self._note(f"old view of {name}", view)
+            view *= self._pick([1.0, 0.5])
+
+    def drop(self):
+        del self.views[: self.rng.integers(3)]
+
+    def resize(self):
+        # What a view of the old shape shows beyond the new one is left over, and may differ.
+        self.views = [(name, view) for name, view in self.views if name.startswith("parameter")]
+        data = self.net.blobs["data"]
+        data.reshape(self.rng.integers(1, 4), data.shape[1], *self.rng.integers(4, 12, size=2))
+        data.data[...] = self.rng.normal(size=data.shape)
+        if self.rng.random() < 0.5:
+            self.net.reshape()
+        self.forward()

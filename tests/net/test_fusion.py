@@ -1,0 +1,170 @@
+"""Each rule of the planner: what it groups, and that the blobs it hides can still be read."""
+
+import gc
+
+import numpy as np
+import pytest
+
+import caffelite
+from tests.conftest import unoptimized
+from tests.net.prototxt import assert_close, conv, inputs, layer, make_net
+
+STEM = inputs("data", 2, 3, 6, 7) + conv("x", "data", 8)
+SCALE = "scale_param { bias_term: true }"
+IN_PLACE = (
+    STEM
+    + conv("c", "x", 20)
+    + layer("bn", "BatchNorm", "c", "c")
+    + layer("scale", "Scale", "c", "c", SCALE)
+    + layer("relu", "ReLU", "c", "c")
+)
+OUT_OF_PLACE = (
+    STEM
+    + conv("c", "x", 20)
+    + layer("bn", "BatchNorm", "c")
+    + layer("scale", "Scale", "bn", "bn", SCALE)
+    + layer("relu", "PReLU", "bn")
+)
+RESIDUAL = (
+    STEM + conv("c", "x", 8) + layer("sum", "Eltwise", "x c") + layer("relu", "ReLU", "sum", "sum")
+)
+CONCAT = (
+    STEM
+    + conv("a", "x", 5)
+    + layer("relu", "ReLU", "a", "a")
+    + conv("b", "x", 18, 1)
+    + layer("all", "Concat", "a x b")
+)
+
+
+def fused(net):
+    net.forward()
+    groups = [group for segment in net._engine.plan.segments for group in segment.groups]
+    return [" ".join(node.name for node in g.nodes) for g in groups if len(g.nodes) > 1]
+
+
+def deferred(net):
+    net.forward()
+    storages = [s for segment in net._engine.plan.segments for s in segment.deferred]
+    return [name for name, blob in net.blobs.items() if blob.data_storage in storages]
+
+
+def reference(text):
+    with unoptimized():
+        net = make_net(text)
+        net.forward()
+        return {name: blob.data.copy() for name, blob in net.blobs.items()}
+
+
+@pytest.mark.parametrize(
+    ("text", "groups", "hidden"),
+    [
+        (IN_PLACE, ["c bn scale relu"], []),
+        (OUT_OF_PLACE, ["c bn scale relu"], ["c", "bn"]),
+        (RESIDUAL, ["c sum relu"], ["c"]),
+        (CONCAT, ["a relu"], ["a", "b"]),
+    ],
+    ids=["in place", "out of place", "residual", "concat"],
+)
+def test_rule_fuses_and_every_blob_is_still_right(text, groups, hidden):
+    net = make_net(text)
+    assert (fused(net), deferred(net)) == (groups, hidden)
+    for name, want in reference(text).items():
+        assert_close(net.blobs[name].data, want, name)
+
+
+def test_nothing_fuses_when_optimization_is_off():
+    with unoptimized():
+        assert fused(make_net(IN_PLACE)) == []
+
+
+def test_layers_that_need_backward_hide_nothing():
+    assert deferred(make_net("force_backward: true\n" + OUT_OF_PLACE)) == []
+
+
+def test_training_fuses_batch_norm_scale_and_relu():
+    assert fused(make_net("force_backward: true\n" + IN_PLACE, caffelite.TRAIN)) == [
+        "bn scale relu"
+    ]
+
+
+def test_a_blob_straight_from_an_input_is_not_deferred():
+    assert deferred(make_net(STEM + layer("bn", "BatchNorm", "x"))) == []
+
+
+def test_a_blob_that_a_script_has_read_is_stored_from_then_on():
+    net = make_net(RESIDUAL)
+    assert deferred(net) == ["c"]
+    net.blobs["c"].data.sum()
+    assert deferred(net) == []
+
+
+def test_looking_at_shapes_before_the_first_pass_costs_no_fusion():
+    net = make_net(RESIDUAL)
+    assert all(blob.data.shape for blob in net.blobs.values())
+    assert deferred(net) == ["c"]
+
+
+def test_deferral_pauses_while_weights_are_leased():
+    net = make_net(RESIDUAL)
+    assert deferred(net) == ["c"]
+    weights = net.params["c"][0].data
+    assert deferred(net) == []
+    del weights
+    assert deferred(net) == ["c"]
+
+
+def change_weights(net):
+    net.params["c"][0].data[...] = 0
+
+
+def change_source(net):
+    net.blobs["x"].data[...] = 0
+
+
+def reshape_source(net):
+    net.blobs["x"].reshape(5, 8, 9, 9)
+
+
+def share_other_weights(net):
+    net.share_with(make_net(OUT_OF_PLACE, seed=1))
+
+
+def run_the_stem_again(net):
+    net.blobs["data"].data[...] = 1
+    net.forward(end="x")
+
+
+@pytest.mark.parametrize(
+    "disturb",
+    [change_weights, change_source, reshape_source, share_other_weights, run_the_stem_again],
+)
+def test_a_deferred_blob_has_the_values_of_its_own_pass(disturb):
+    net = make_net(OUT_OF_PLACE)
+    net.forward()
+    disturb(net)
+    assert_close(net.blobs["bn"].data, reference(OUT_OF_PLACE)["bn"])
+
+
+def test_a_deferred_blob_outlives_its_net():
+    net = make_net(OUT_OF_PLACE)
+    net.forward()
+    blob = net.blobs["bn"]
+    del net
+    gc.collect()
+    assert_close(blob.data, reference(OUT_OF_PLACE)["bn"])
+
+
+def test_folded_weights_follow_a_view_taken_long_before():
+    net = make_net(IN_PLACE)
+    gamma, beta = (blob.data for blob in net.params["scale"])
+    assert net.forward()["c"].std() > 0
+    gamma[...], beta[...] = 0, 3
+    np.testing.assert_array_equal(net.forward()["c"], 3)
+
+
+def test_inference_allocates_no_diffs():
+    net = make_net(OUT_OF_PLACE)
+    net.forward()
+    blobs = [*net.blobs.values(), *(blob for blobs in net.params.values() for blob in blobs)]
+    assert sum(blob.diff_storage.allocated_bytes for blob in blobs) == 0

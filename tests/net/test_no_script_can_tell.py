@@ -1,0 +1,32 @@
+"""Random scripts see the same with the planner and SIMD kernels as with neither."""
+
+import os
+
+import numpy as np
+import pytest
+
+import caffelite
+from tests.conftest import unoptimized
+from tests.net.prototxt import assert_close, make_net
+from tests.net.random_nets import RandomNet, RandomScript
+
+SEEDS = range(int(os.environ.get("CAFFELITE_TEST_SEEDS", "40")))
+
+
+def observations(seed, training):
+    text = RandomNet(np.random.default_rng(seed), training).text
+    net = make_net(text, caffelite.TRAIN if training else caffelite.TEST, seed)
+    return RandomScript(net, seed, training).run(steps=25)
+
+
+@pytest.mark.parametrize("training", [False, True], ids=["inference", "training"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_script_sees_the_same_either_way(seed, training):
+    seen = observations(seed, training)
+    with unoptimized():
+        expected = observations(seed, training)
+
+    assert [what for what, _ in seen] == [what for what, _ in expected]
+    for index, ((what, got), (_, want)) in enumerate(zip(seen, expected, strict=True)):
+        # Rounding grows through a dozen layers, and batch statistics of few values magnify it.
+        assert_close(got, want, f"observation {index}: {what}", tolerance=2e-3)
