@@ -51,7 +51,7 @@ cdef extern from "simd/pointwise/pointwise.h" nogil:
 
     struct winner_job:
         Image dy, winners, dx
-        float number
+        int32_t number
 
     int (*transform[])(const transform_job *job) noexcept nogil
     int (*transform_gradient[])(const gradient_job *job) noexcept nogil
@@ -139,6 +139,12 @@ cdef class ChannelSums(Call):
         return sum_channels[self.isa](&self.job)
 
 
+cdef float_bits(winners):
+    if winners is not None and winners.dtype != "int32":
+        raise UsageError(f"winners must be of int32, not {winners.dtype}")
+    return None if winners is None else winners.view("float32")
+
+
 cdef dict COMBINATIONS = {"SUM": COMBINE_SUM, "PROD": COMBINE_PRODUCT, "MAX": COMBINE_MAXIMUM}
 
 
@@ -153,7 +159,7 @@ cdef class Combine(Call):
             raise UsageError(f"cannot combine {count} inputs with the weights {weights}")
         self.job.combination = COMBINATIONS[operation]
         self.job.y = self.image(y, "y", WRITE)
-        self.job.winners = self.optional_image(winners, "winners", WRITE, y.shape)
+        self.job.winners = self.optional_image(float_bits(winners), "winners", WRITE, y.shape)
         self.job.activation = activation_of(self, activation, self.job.y.channels)
         cdef Image *images = <Image *>self.allocate(count * sizeof(Image))
         cdef float *factors = <float *>self.allocate(count * sizeof(float))
@@ -173,7 +179,7 @@ cdef class WinnerGradient(Call):
 
     def __cinit__(self, dy, winners, dx, number):
         self.job.dy = self.image(dy, "dy", READ)
-        self.job.winners = self.image(winners, "winners", READ, dy.shape)
+        self.job.winners = self.image(float_bits(winners), "winners", READ, dy.shape)
         self.job.dx = self.image(dx, "dx", WRITE, dy.shape)
         self.job.number = number
 

@@ -1,4 +1,8 @@
-"""Softmax over the channels of channels-last images. Either pass may run in place."""
+"""Softmax over the channels of channels-last images, in place or not, and its loss."""
+
+from libc.float cimport FLT_MIN
+from libc.math cimport NAN, logf
+from libc.string cimport memset
 
 include "call.pxi"
 
@@ -32,3 +36,76 @@ cdef class Backward(Call):
 
     cdef int run(self) noexcept nogil:
         return softmax_backward[self.isa](&self.job)
+
+
+cdef class CrossEntropy(Call):
+    """The loss of probabilities p, an image, with one float32 label per pixel.
+
+    A label's fraction is dropped. One that is then `ignored`, or not a class, adds nothing.
+    """
+
+    cdef Image p, dx
+    cdef const float *labels
+    cdef const float *class_weights
+    cdef double ignored
+
+    def __cinit__(self, p, labels, ignored, class_weights, dx=None):
+        self.p = self.image(p, "p", READ)
+        self.dx = self.optional_image(dx, "dx", WRITE, p.shape)
+        self.labels = self.floats(labels, "labels", pixel_count(&self.p), READ)
+        self.class_weights = self.optional_floats(class_weights, "weights", self.p.channels, READ)
+        self.ignored = NAN if ignored is None else ignored
+
+    cdef inline int64_t class_at(self, int64_t pixel) noexcept nogil:
+        """-1 if the pixel does not count."""
+        cdef double label = self.labels[pixel]
+        if not -1 < label < self.p.channels or <int64_t>label == self.ignored:
+            return -1
+        return <int64_t>label
+
+    cdef inline float weight_of(self, int64_t label) noexcept nogil:
+        return self.class_weights[label] if self.class_weights else 1
+
+    def count_labels(self):
+        """How many count, and whether each is exactly a class or the ignored label."""
+        cdef int64_t pixel, label, counted = 0
+        cdef bint all_valid = True
+        with nogil:
+            for pixel in range(pixel_count(&self.p)):
+                label = self.class_at(pixel)
+                counted += label >= 0
+                all_valid &= <double>self.labels[pixel] == (label if label >= 0 else self.ignored)
+        return counted, all_valid
+
+    def total(self):
+        """The sum of -weight * log(p[label]), with p at least FLT_MIN, as in Caffe."""
+        cdef int64_t pixel, label
+        cdef float chosen
+        cdef double total = 0
+        with nogil:
+            for pixel in range(pixel_count(&self.p)):
+                label = self.class_at(pixel)
+                if label >= 0:
+                    chosen = self.p.data[pixel * self.p.stride + label]
+                    total -= self.weight_of(label) * logf(FLT_MIN if chosen < FLT_MIN else chosen)
+        return total
+
+    def write_gradient(self, float scale):
+        """dx = scale * the gradient of `total` with respect to the scores that gave p."""
+        cdef int64_t pixel, label, c
+        cdef const float *p
+        cdef float *dx
+        cdef float factor
+        if self.dx.data == NULL:
+            raise UsageError("this CrossEntropy was made without dx")
+        with nogil:
+            for pixel in range(pixel_count(&self.p)):
+                label = self.class_at(pixel)
+                p, dx = self.p.data + pixel * self.p.stride, self.dx.data + pixel * self.dx.stride
+                if label < 0:
+                    memset(dx, 0, self.p.channels * sizeof(float))
+                    continue
+                factor = scale * self.weight_of(label)
+                for c in range(self.p.channels):
+                    dx[c] = factor * p[c]
+                dx[label] = factor * (p[label] - 1)

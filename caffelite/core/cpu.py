@@ -53,14 +53,18 @@ def default_isa(environ: Mapping[str, str]) -> str:
     return environ.get("CAFFELITE_ISA", "").strip().lower() or tested[-1]
 
 
+def allowed_cpus() -> set[int]:
+    """The numbers of the CPUs in this process's affinity mask."""
+    affinity = getattr(os, "sched_getaffinity", None)  # macOS has none.
+    return set(affinity(0) if affinity else range(os.cpu_count() or 1))
+
+
 def usable_cpus(root: Path = Path("/")) -> int:
     """The CPUs of the affinity mask, but no more than any enclosing cgroup's quota pays for.
 
     A fraction of a CPU is dropped: a thread that is throttled holds up all the others.
     """
-    affinity = getattr(os, "sched_getaffinity", None)  # macOS has none.
-    cpus = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return max(1, math.floor(min([cpus, *map(_quota, _cgroup_folders(root))])))
+    return max(1, math.floor(min([len(allowed_cpus()), *map(_quota, _cgroup_folders(root))])))
 
 
 def _cgroup_folders(root: Path) -> Iterator[Path]:

@@ -6,15 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffelite.core import context
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Affine, Stage
+from caffelite.core.epilogue import Affine, Epilogue, Stage
 from caffelite.core.fillers import make_param
 from caffelite.core.layer import Blobs, Layer, Phase
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.layer_types._axes import around, extent, require_axes
 from caffelite.proto.caffe_pb2 import LayerParameter
+from caffelite.simd import batch_norm, stages
 
 
 @register("BatchNorm")
@@ -31,6 +34,7 @@ class BatchNormLayer(Layer):
 
     num_bottoms = num_tops = 1
     runs_in_place = True
+    backward_reads_top = False  # It keeps a copy itself, so that it can still fuse; see `kept_top`.
     frozen_params = frozenset({0, 1, 2})
 
     def __init__(self, param: LayerParameter) -> None:
@@ -39,7 +43,7 @@ class BatchNormLayer(Layer):
         self.eps, self.fraction = settings.eps, settings.moving_average_fraction
         chosen = settings.HasField("use_global_stats")
         self.use_global_stats = settings.use_global_stats if chosen else self.phase == Phase.TEST
-        self.backward_reads_top = not self.use_global_stats
+        self.keeps_stage_inputs = not self.use_global_stats
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         if not self.eps >= 0:
@@ -50,6 +54,7 @@ class BatchNormLayer(Layer):
         for size in (self.channels, self.channels, 1):
             make_param(self, (size,), None)
         self.inverse_std = Blob(self.channels, self.dtype)  # Of the last batch, for backward.
+        self._kept_top = Blob(dtype=self.dtype)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         require_axes(bottom[0], 1)
@@ -59,14 +64,28 @@ class BatchNormLayer(Layer):
                 f"{self.channels} channels"
             )
         top[0].reshape_like(bottom[0])
+        self._kept_top.reshape_like(bottom[0])  # It takes no memory until it is written.
+
+    @property
+    def kept_top(self) -> Blob | None:
+        """Where forward leaves a copy of y for backward, if a later layer overwrites the top."""
+        is_needed = self.needs_backward and self.copied_tops and not self.use_global_stats
+        return self._kept_top if is_needed else None
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         if not bottom[0].count:
             return
         x = around(bottom[0].read(), 1)
-        mean, inverse_std = self.global_statistics() if self.use_global_stats else self._learn(x)
+        if self.use_global_stats:
+            mean, inverse_std = self.global_statistics()
+        else:
+            mean = _channel_mean(x)
+            variance = _channel_mean(np.square(x - self._column(mean)))
+            mean, inverse_std = self.learn(mean, variance, x.size // self.channels)
         y = np.subtract(x, self._column(mean), out=around(top[0].overwrite(), 1))
         y *= self._column(inverse_std)
+        if self.kept_top:
+            around(self.kept_top.overwrite(), 1)[...] = y
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if not (propagate_down[0] and bottom[0].count):
@@ -75,7 +94,7 @@ class BatchNormLayer(Layer):
         if self.use_global_stats:
             dx = dy * self._column(self.global_statistics()[1])
         else:
-            y = around(top[0].read(), 1)
+            y = around((self.kept_top or top[0]).read(), 1)
             dx = dy - self._column(_channel_mean(dy)) - y * self._column(_channel_mean(dy * y))
             dx *= self._column(self.inverse_std.read())
         around(bottom[0].overwrite_diff(), 1)[...] = dx
@@ -86,11 +105,8 @@ class BatchNormLayer(Layer):
         share = 1 / weight[0] if weight[0] else 0.0
         return means * share, 1 / np.sqrt(variances * share + self.eps)
 
-    def _learn(self, x: Array) -> tuple[Array, Array]:
-        """Like `global_statistics` for this batch, which is added to the stored sums."""
-        mean = _channel_mean(x)
-        variance = _channel_mean(np.square(x - self._column(mean)))
-        samples = x.size // self.channels
+    def learn(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array]:
+        """Like `global_statistics` for a batch, which is added to the stored sums."""
         unbiased = variance * samples / max(samples - 1, 1)
         for blob, term in zip(self.blobs, (mean, unbiased, 1), strict=True):
             sums = blob.modify()
@@ -110,6 +126,41 @@ class BatchNormLayer(Layer):
         """The global statistics as y = scale * x + shift."""
         mean, inverse_std = self.global_statistics()
         return inverse_std, -mean * inverse_std
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        # Without backward the planner may defer the top, and computing it later would learn twice.
+        may_fuse = self.use_global_stats or self.needs_backward
+        return may_fuse and len(bottom[0].shape) > 1 and batch_norm.fuses(epilogue)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        if not self.use_global_stats:
+            return batch_norm.bind_forward(bottom[0], top[0], epilogue, self.learn, self.kept_top)
+        if len(bottom[0].shape) < 2:
+            return None
+        stage = Affine(tuple(self.blobs), self.coefficients)
+        return stages.bind_stage(stage, bottom[0], top[0], epilogue)
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not propagate_down[0]:
+            return None
+        if self.use_global_stats:
+            return batch_norm.bind_global_backward(top[0], bottom[0], self.global_statistics)
+        return batch_norm.bind_backward(
+            top[0], bottom[0], self.kept_top or top[0], self.inverse_std
+        )
+
+    def bind_fused_backward(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs, epilogue: Epilogue
+    ) -> Step | None:
+        if context.mode.device is not None:
+            return None
+        if not (self.kept_top and propagate_down[0] and batch_norm.fuses_backward(epilogue)):
+            return None
+        return batch_norm.bind_backward(
+            top[0], bottom[0], self.kept_top, self.inverse_std, epilogue
+        )
 
 
 def _channel_mean(values: Array) -> Array:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Stage, Window
+from caffelite.core.epilogue import Epilogue, Stage, Window
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
 from caffelite.core.step import Step
@@ -17,6 +16,7 @@ from caffelite.core.storage import Form, Shape
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.layer_types._axes import along
 from caffelite.proto.caffe_pb2 import ConcatParameter, SliceParameter
+from caffelite.simd import concat
 
 
 class PartitionLayer(Layer):
@@ -31,6 +31,10 @@ class PartitionLayer(Layer):
 
     def _resized(self, shape: Shape, size: int) -> Shape:
         return (*shape[: self.axis], size, *shape[self.axis + 1 :])
+
+    def _is_channels_last(self, blobs: Blobs) -> bool:
+        """Whether the parts are windows of channels, and some values are in that form already."""
+        return self.axis == 1 and any(blob.form is Form.CHANNELS_LAST for blob in blobs)
 
 
 @register("Concat")
@@ -65,13 +69,18 @@ class ConcatLayer(PartitionLayer):
         return Window(top[0], self.bounds[index]) if self.axis == 1 else None
 
     def bind_forward_rest(self, bottom: Blobs, top: Blobs, written: frozenset[int]) -> Step:
-        step = Step("concat")
-        y = step.overwrite(top[0], Form.CHANNELS_LAST)
-        for index, blob in enumerate(bottom):
-            if index not in written:
-                window = y[..., self.bounds[index] : self.bounds[index + 1]]
-                step.add(functools.partial(np.copyto, window, step.read(blob, Form.CHANNELS_LAST)))
-        return step
+        return concat.bind_join(bottom, top[0], skip=written)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return concat.bind_join(bottom, top[0]) if self._is_channels_last(bottom) else None
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not self._is_channels_last(top):
+            return None
+        unwanted = [index for index, wanted in enumerate(propagate_down) if not wanted]
+        return concat.bind_cut(top[0], bottom, diff=True, skip=unwanted)
 
 
 @register("Slice")
@@ -117,6 +126,16 @@ class SliceLayer(PartitionLayer):
         if propagate_down[0]:
             parts = [blob.read_diff() for blob in top]
             np.concatenate(parts, self.axis, out=bottom[0].overwrite_diff())
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return concat.bind_cut(bottom[0], top) if self._is_channels_last(bottom) else None
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not (propagate_down[0] and self._is_channels_last(bottom)):
+            return None
+        return concat.bind_join(top, bottom[0], diff=True)
 
 
 def _chosen_axis(blob: Blob, settings: ConcatParameter | SliceParameter, old_name: str) -> int:

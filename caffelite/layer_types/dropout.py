@@ -7,12 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffelite._kernels.dropout import keep_mask
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, Phase
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
 from caffelite.layer_types._sharing import SharingLayer
 from caffelite.proto.caffe_pb2 import LayerParameter
+from caffelite.simd import dropout
 
 
 @register("Dropout")
@@ -39,8 +42,9 @@ class DropoutLayer(SharingLayer):
         self.key = 0  # Of the last forward. Backward makes the mask again from it.
         self.shares_bottom_data = not self.ratio and self.scale == 1
 
-    def draw_key(self) -> None:
+    def draw_key(self) -> int:
         self.key = self.random_stream.next_key()
+        return self.key
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         self.draw_key()
@@ -56,3 +60,13 @@ class DropoutLayer(SharingLayer):
             kept = np.empty(target.size, bool)
             keep_mask(self.key, self.ratio, kept)
             target *= kept.reshape(target.shape)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return dropout.bind(bottom[0], top[0], self.ratio, self.scale, self.draw_key, diff=False)
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not propagate_down[0]:
+            return None
+        return dropout.bind(top[0], bottom[0], self.ratio, self.scale, lambda: self.key, diff=True)

@@ -8,12 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Residual, Stage
+from caffelite.core.epilogue import Epilogue, Residual, Stage
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.proto.caffe_pb2 import EltwiseParameter, LayerParameter
+from caffelite.simd import eltwise
 
 
 @register("Eltwise")
@@ -91,6 +93,22 @@ class EltwiseLayer(Layer):
             return None
         other = bottom[1 - index]
         return None if other is top[0] else Residual(other)
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return eltwise.fuses(epilogue)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        name = EltwiseParameter.EltwiseOp.Name(self.operation)
+        winners = self.winners if name == "MAX" and self.needs_backward else None
+        return eltwise.bind_forward(name, self.coefficients, bottom, top[0], epilogue, winners)
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        name = EltwiseParameter.EltwiseOp.Name(self.operation)
+        return eltwise.bind_backward(
+            name, self.coefficients, top[0], propagate_down, bottom, self.winners
+        )
 
 
 def _times(coefficient: float, values: Array) -> Array:

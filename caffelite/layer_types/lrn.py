@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
 from caffelite.layer_types._axes import along, require_axes
 from caffelite.proto.caffe_pb2 import LRNParameter
+from caffelite.simd import lrn, stages
 
 
 @register("LRN")
@@ -62,3 +65,16 @@ class LRNLayer(Layer):
                 sums[late] += values[early]
             values = sums
         return values
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return lrn.applies(self) and stages.only_window(epilogue)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return lrn.bind_forward(self, bottom[0], top[0], epilogue) if lrn.applies(self) else None
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not (propagate_down[0] and lrn.applies(self)):
+            return None
+        return lrn.bind_backward(self, top[0], bottom[0])

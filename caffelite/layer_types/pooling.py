@@ -7,12 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffelite.core.blob import Blob
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.pooling_geometry import PoolingGeometry
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.layer_types._axes import require_axes
 from caffelite.layer_types._general_pooling import GeneralPooling
 from caffelite.proto.caffe_pb2 import LayerParameter, PoolingParameter
+from caffelite.simd import pooling, stages
 
 
 @register("Pooling")
@@ -54,3 +57,23 @@ class PoolingLayer(Layer):
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
             self._general.backward(top[0], self.argmax, bottom[0])
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return self.method != PoolingParameter.STOCHASTIC and stages.only_window(epilogue)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        if self.method == PoolingParameter.STOCHASTIC:
+            return None
+        average = self.method == PoolingParameter.AVE
+        argmax = self.argmax if not average and (self.needs_backward or len(top) > 1) else None
+        return pooling.bind_forward(
+            self.geometry, bottom[0], top, epilogue, average=average, argmax=argmax
+        )
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if self.method == PoolingParameter.STOCHASTIC or not propagate_down[0]:
+            return None
+        argmax = self.argmax if self.method == PoolingParameter.MAX else None
+        return pooling.bind_backward(self.geometry, top[0], bottom[0], argmax)

@@ -7,16 +7,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite.core.epilogue import Activation, Stage
+from caffelite.core.epilogue import Activation, Epilogue, Stage
 from caffelite.core.fillers import make_param
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import ShapeError
 from caffelite.layer_types._axes import around, require_axes
 from caffelite.layer_types._elementwise import ElementwiseLayer
 from caffelite.layer_types._kept_input import InputKeepingLayer
 from caffelite.proto.caffe_pb2 import LayerParameter
+from caffelite.simd import gradients, stages
 
 
 @register("ReLU")
@@ -50,6 +52,19 @@ class ReLULayer(ElementwiseLayer):
         if self.needs_backward and not self.backward_reads_top:
             return None
         return Activation(self.slope, self.ceiling)
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return stages.only_window(epilogue)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return stages.bind_stage(Activation(self.slope, self.ceiling), bottom[0], top[0], epilogue)
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not (propagate_down[0] and self.backward_reads_top):
+            return None
+        return gradients.bind_relu(Activation(self.slope, self.ceiling), top[0], bottom[0])
 
 
 @register("PReLU")
@@ -95,3 +110,16 @@ class PReLULayer(InputKeepingLayer):
 
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
         return None if self.needs_backward else Activation(self.blobs[0])
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return stages.only_window(epilogue)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        kept = self.kept_input if self.keeps_input(bottom, top) else None
+        return stages.bind_stage(Activation(self.blobs[0]), bottom[0], top[0], epilogue, kept)
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        x, below = self.input_blob(bottom, top), bottom[0] if propagate_down[0] else None
+        return gradients.bind_prelu(self.blobs[0], x, top[0], below, learns=self.learns(0))

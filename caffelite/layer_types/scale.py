@@ -7,15 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Affine, Learned, Stage
+from caffelite.core.epilogue import Affine, Epilogue, Learned, Stage
 from caffelite.core.fillers import make_param
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.layer_types._axes import extent
 from caffelite.layer_types._kept_input import InputKeepingLayer
 from caffelite.proto.caffe_pb2 import BiasParameter, ScaleParameter
+from caffelite.simd import channel_gate, gradients, stages
 
 
 class Broadcast:
@@ -30,6 +32,7 @@ class Broadcast:
             )
         self.extent = extent(blob.shape, axis, len(operand))
         self.per_channel = axis == 1 and len(operand) == 1
+        self.per_plane = axis == 0 and len(operand) == 2 and len(blob.shape) > 2
 
     def view(self, array: Array) -> Array:
         return array.reshape(self.extent)
@@ -106,7 +109,7 @@ class ScaleLayer(InputKeepingLayer):
             return None
         if not self.backward_reads_input(bottom):
             return Affine(tuple(self.blobs), self.coefficients)
-        if top[0] is not bottom[0]:
+        if top[0] is not bottom[0] or (self.bias and not self.learns(1)):
             return None
         learned = Learned(self.blobs[0], self.bias, self.kept_input)
         return Affine(tuple(self.blobs), self.coefficients, learned)
@@ -114,6 +117,41 @@ class ScaleLayer(InputKeepingLayer):
     def coefficients(self) -> tuple[Array, Array]:
         scale = self.blobs[0].read()
         return scale, self.bias.read() if self.bias else np.zeros_like(scale)
+
+    def _is_channel_gate(self, bottom: Blobs) -> bool:
+        return len(bottom) == 2 and self.broadcast.per_plane and not self.has_bias
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        if len(bottom) == 1:
+            return self.broadcast.per_channel
+        return self._is_channel_gate(bottom) and channel_gate.fuses(epilogue)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        if not self.fuses_simd(bottom, top, epilogue):
+            return None
+        kept = self.kept_input if self.keeps_input(bottom, top) else None
+        if len(bottom) == 2:
+            return channel_gate.bind_forward(bottom[0], bottom[1], top[0], epilogue, kept)
+        stage = Affine(tuple(self.blobs), self.coefficients)
+        return stages.bind_stage(stage, bottom[0], top[0], epilogue, kept)
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        x, below = self.input_blob(bottom, top), bottom[0] if propagate_down[0] else None
+        if self._is_channel_gate(bottom):
+            return channel_gate.bind_backward(
+                top[0], below, bottom[1], x if propagate_down[1] else None
+            )
+        if len(bottom) == 2 or not self.broadcast.per_channel:
+            return None
+        return gradients.bind_affine(
+            top[0],
+            below,
+            scale=self.blobs[0],
+            x=x if self.learns(0) else None,
+            bias=self.bias if self.learns(1) else None,
+        )
 
 
 @register("Bias")
@@ -160,6 +198,23 @@ class BiasLayer(Layer):
     def coefficients(self) -> tuple[Array, Array]:
         bias = self.blobs[0].read()
         return np.ones_like(bias), bias
+
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return self.as_stage(bottom, top, 0) is not None
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        if not self.as_stage(bottom, top, 0):
+            return None
+        stage = Affine(tuple(self.blobs), self.coefficients)
+        return stages.bind_stage(stage, bottom[0], top[0], epilogue)
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not self.as_stage(bottom, top, 0):
+            return None
+        below = bottom[0] if propagate_down[0] else None
+        return gradients.bind_affine(top[0], below, bias=self.blobs[0] if self.learns(0) else None)
 
 
 def _operand_shape(bottom: Blobs, settings: ScaleParameter | BiasParameter) -> Shape:

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.layer_types._axes import around
+from caffelite.simd import softmax as simd_softmax
 
 
 def softmax(x: Array, y: Array) -> None:
@@ -42,3 +45,13 @@ class SoftmaxLayer(Layer):
         if propagate_down[0]:
             y, dy = around(top[0].read(), self.axis), around(top[0].read_diff(), self.axis)
             around(bottom[0].overwrite_diff(), self.axis)[...] = softmax_gradient(y, dy)
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return simd_softmax.bind_forward(bottom[0], top[0], self.axis)
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return (
+            simd_softmax.bind_backward(top[0], bottom[0], self.axis) if propagate_down[0] else None
+        )

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from caffelite.core.blob import Blob
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
 from caffelite.layer_types._axes import around
 from caffelite.layer_types._indices import ClassLabels
 from caffelite.layer_types._loss import LossLayer, Normalization, loss_weight
 from caffelite.layer_types.softmax import softmax, softmax_gradient
+from caffelite.simd import softmax as simd_softmax
 
 SMALLEST_PROBABILITY = float(np.finfo(np.float32).tiny)  # In float64 too, as in Caffe.
 
@@ -112,3 +116,24 @@ class SoftmaxWithLossLayer(SoftmaxLossBase):
         if self.class_weights is not None:
             terms *= self.class_weights[classes]
         return terms
+
+    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return self._simd_loss().bind_forward(bottom, top[0]) if len(top) == 1 else None
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if len(top) > 1 or not propagate_down[0]:
+            return None
+        return self._simd_loss().bind_backward(top[0], bottom)
+
+    def _simd_loss(self) -> simd_softmax.Loss:
+        batch, positions = self.labels.outer, self.labels.outer * self.labels.inner
+        return simd_softmax.Loss(
+            self.axis,
+            self.probabilities,
+            self.ignore_label,
+            self.class_weights,
+            divisor=functools.partial(self.normalization.divisor, batch, positions),
+            check_labels=self.labels.per_position,
+        )

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.layer_types._sharing import SharingLayer
+from caffelite.simd import eltwise
 
 
 @register("Split")
@@ -22,3 +24,8 @@ class SplitLayer(SharingLayer):
             dx[...] = first
             for dy in others:
                 dx += dy
+
+    def bind_backward_simd(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return eltwise.bind_split_backward(top, bottom[0]) if propagate_down[0] else None

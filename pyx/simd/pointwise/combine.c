@@ -23,7 +23,7 @@ INLINE vec maximum_at(const struct combine_job *job, int64_t p, int64_t c, int64
         vec next = load_at(&job->inputs[i], p, c, lanes);
         ivec wins = (i == 1 ? next >= best : next > best) | (next != next);
         best = vec_select(wins, next, best);
-        winner = vec_select(wins, vec_splat((float)i), winner);
+        winner = vec_select(wins, (vec)((ivec){0} + (int32_t)i), winner);
     }
     if (job->winners.data)
         store_at(&job->winners, p, c, lanes, winner);
@@ -52,7 +52,7 @@ static void winner_task(const void *arguments, int64_t task, UNUSED void *scratc
     const struct winner_job job = *(const struct winner_job *)arguments;
     const struct patch patch = patch_at(&job.dx, task);
     FOR_PATCH(p, c, lanes, patch, {
-        ivec won = load_at(&job.winners, p, c, lanes) == job.number;
+        ivec won = (ivec)load_at(&job.winners, p, c, lanes) == job.number;
         store_at(&job.dx, p, c, lanes, vec_keep(won, load_at(&job.dy, p, c, lanes)));
     });
 }

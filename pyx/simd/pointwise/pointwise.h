@@ -49,8 +49,8 @@ struct sums_job {
 DECLARE_KERNEL(int, sum_channels, (const struct sums_job *job));
 
 /* y = f(the weighted sum, the product or the maximum of at least one input).
- * A maximum's `winners` gets the number of the input that gave it: input 1 beats input 0 in a tie,
- * and later ones must be larger, as in Caffe. */
+ * A maximum's `winners` gets the int32 number of the input that gave it: in a tie, input 1 beats
+ * input 0, and later ones must be larger, as in Caffe. */
 enum combination { COMBINE_SUM, COMBINE_PRODUCT, COMBINE_MAXIMUM };
 struct combine_job {
     enum combination combination;
@@ -65,7 +65,7 @@ DECLARE_KERNEL(int, combine, (const struct combine_job *job));
 /* dx = winners == number ? dy : 0. */
 struct winner_job {
     struct image dy, winners, dx;
-    float number;
+    int32_t number;
 };
 DECLARE_KERNEL(int, winner_gradient, (const struct winner_job *job));
 
