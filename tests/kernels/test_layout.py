@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from caffelite._kernels import runtime
+from caffelite._kernels.layout import fingerprint, transpose
+from caffelite.errors import ShapeError, UsageError
+
+SIDES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33]
+LARGE = [(2, 3, 9001), (2, 9001, 3), (1, 301, 130), (1, 33, 1000), (300, 5, 7), (2, 1, 9001)]
+
+
+def transposed(source):
+    target = np.full(source.swapaxes(1, 2).shape, 7, source.dtype)
+    transpose(source, target)
+    return target
+
+
+def test_transpose_moves_every_bit_pattern(isa):
+    rng = np.random.default_rng(0)
+    for shape in [*((2, a, b) for a in SIDES for b in SIDES), *LARGE, (0, 4, 4), (2, 0, 4)]:
+        bits = rng.integers(0, 2**32, shape, np.uint32)  # As floats: NaNs and denormals too.
+        np.testing.assert_array_equal(transposed(bits), bits.swapaxes(1, 2), str(shape))
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "error", "message"),
+    [
+        (np.zeros((1, 2, 3), "f"), np.zeros((1, 2, 3), "f"), ShapeError, r"\(1, 2, 3\)"),
+        (np.zeros((1, 2, 3), "d"), np.zeros((1, 3, 2), "d"), UsageError, "type"),
+        (np.zeros((1, 2, 3), "f"), np.zeros((1, 3, 2), "i"), UsageError, "int32"),
+        (np.zeros((1, 2, 6), "f")[..., ::2], np.zeros((1, 3, 2), "f"), ShapeError, "contiguous"),
+    ],
+)
+def test_transpose_refuses_arrays_that_do_not_fit(source, target, error, message):
+    with pytest.raises(error, match=message):
+        transpose(source, target)
+
+
+def test_fingerprint_is_the_same_for_any_threads_and_instruction_set(isa):
+    values = np.random.default_rng(0).random(100_001)
+    here = fingerprint(values)
+    runtime.set_isa("baseline")
+    runtime.set_num_threads(1)
+    assert fingerprint(values.view(np.uint8).copy()) == here
+
+
+def test_fingerprint_notices_every_single_bit():
+    data = np.zeros(131, np.uint8)
+    seen = {fingerprint(data)}
+    for bit in range(data.size * 8):
+        data[bit // 8] ^= 1 << bit % 8
+        seen.add(fingerprint(data))
+        data[bit // 8] = 0
+    assert len(seen) == data.size * 8 + 1
+
+
+def test_fingerprint_notices_any_two_changes_of_sign():
+    values, seen = np.ones(96, np.float32), set()
+    pairs = [(i, j) for i in range(values.size) for j in range(i)]
+    for pair in pairs:
+        values[list(pair)] = -1
+        seen.add(fingerprint(values))
+        values[:] = 1
+    assert len(seen) == len(pairs)
+
+
+@pytest.mark.parametrize("block", [1, 2, 16, 2**15])
+def test_fingerprint_notices_blocks_changing_places(block):
+    values = np.random.default_rng(0).random((4, block), np.float32)
+    assert fingerprint(values) != fingerprint(values[[1, 0, 2, 3]])
+
+
+def test_fingerprint_counts_trailing_zeros():
+    assert len({fingerprint(np.zeros(size, np.uint8)) for size in range(130)}) == 130
