@@ -20,7 +20,7 @@ class ElementwiseLayer(Layer):
     def function(self, x: Array, /) -> Array:
         raise NotImplementedError
 
-    def derivative(self, value: Array, /) -> Array:
+    def derivative(self, value: Array, /) -> Array | float:
         """dy/dx, as an expression of y if `backward_reads_top`, and otherwise of x."""
         raise NotImplementedError
 

@@ -38,8 +38,8 @@ class IndexReader:
         return f"{self._noun} {value:.9g} at position {position} is out of range ({allowed})"
 
     def _warn_of_fractions(self, values: Array, whole: Array) -> None:
-        fractions = () if self._warned else values[abs(values) > abs(whole)]
-        if len(fractions):
+        fractions = values[abs(values) > abs(whole)]
+        if fractions.size and not self._warned:
             self._warned = True
             logger.warning(
                 "%s: %s %g is not a whole number; as in Caffe, its fraction is dropped. "

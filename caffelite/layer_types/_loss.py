@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from caffelite.core.blob import Blob
-from caffelite.core.layer import Blobs, Layer
+from caffelite.core.layer import BlobCount, Blobs, Layer
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.proto.caffe_pb2 import LossParameter
 
@@ -13,8 +13,8 @@ from caffelite.proto.caffe_pb2 import LossParameter
 class LossLayer(Layer):
     """Its first top is a scalar. The top's data is unweighted, and its diff holds the weight."""
 
-    num_bottoms = 2
-    num_tops = 1
+    num_bottoms: BlobCount = 2
+    num_tops: BlobCount = 1
     is_loss = True
     backward_reads_top = False
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from caffelite.core.epilogue import NO_EPILOGUE, Epilogue
-from caffelite.core.layer import Blobs, Layer
+from caffelite.core.layer import BlobCount, Blobs, Layer
 from caffelite.core.step import Step, copy_step
 
 
@@ -14,7 +14,7 @@ class SharingLayer(Layer):
     """
 
     num_bottoms = 1
-    num_tops = 1
+    num_tops: BlobCount = 1
     shares_bottom_data = True
     backward_reads_top = False
 
