@@ -23,6 +23,7 @@ class Kind(NamedTuple):
 
 EMPTY = Kind("empty", rb"\s*\Z")
 HDF5 = Kind("an HDF5 file", rb"\x89HDF\r\n\x1a\n")
+LMDB = Kind("the data file of an LMDB", rb".{16}\xde\xc0\xef\xbe")
 NPY = Kind("a NumPy .npy file", rb"\x93NUMPY")
 IMAGE = Kind("an image", rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0")
 NET = Kind(
@@ -58,7 +59,7 @@ _SIGNED = (
     NPY,
     Kind("a Python pickle", rb"\x80[\x02-\x05]"),
     Kind("a MATLAB file", rb"MATLAB \d"),
-    Kind("the data file of an LMDB", rb".{16}\xde\xc0\xef\xbe"),
+    LMDB,
 )
 _TEXTS = (
     Kind(

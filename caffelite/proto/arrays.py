@@ -48,10 +48,6 @@ class StoredBlob:
             )
         return np.frombuffer(content, dtype).reshape(self.shape)
 
-    @property
-    def has_diff(self) -> bool:
-        return any(self.packed.get(number) for number in _DIFF.values())
-
 
 def decode_blob(encoded: bytes | memoryview) -> StoredBlob:
     """Raises DecodeError if the bytes are no BlobProto."""

@@ -7,11 +7,17 @@ one. Building them from the serialized descriptor ties them to no one release of
 from importlib import resources as _resources
 
 from google.protobuf import descriptor_pool as _descriptor_pool
-from google.protobuf.internal import builder as _builder
+from google.protobuf import message_factory as _message_factory
+from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper as _EnumTypeWrapper
 
 _schema = _resources.files(__package__).joinpath("caffe.binpb").read_bytes()
 DESCRIPTOR = _descriptor_pool.DescriptorPool().AddSerializedFile(_schema)
 
-# The two calls that protoc's own output makes. They give the classes this module, as pickle needs.
-_builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
-_builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, __name__, globals())
+# Not protobuf's `builder`: in the pure Python implementation, it fills the default pool as well.
+for _name, _message in DESCRIPTOR.message_types_by_name.items():
+    globals()[_name] = _message_factory.GetMessageClass(_message)
+    globals()[_name].__module__ = __name__  # Where pickle looks for the class.
+
+for _name, _enum in DESCRIPTOR.enum_types_by_name.items():
+    globals()[_name] = _EnumTypeWrapper(_enum)
+    globals().update((value.name, value.number) for value in _enum.values)

@@ -1,12 +1,12 @@
 import ast
 import copy
+import os
 import pickle
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from google.protobuf import descriptor_pool
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from caffelite.proto import caffe_pb2
@@ -53,6 +53,18 @@ def test_messages_pickle_and_copy():
     assert copy.deepcopy(net.layer[0]) == net.layer[0]
 
 
-def test_the_default_pool_is_left_to_other_copies_of_the_schema():
-    with pytest.raises(KeyError):
-        descriptor_pool.Default().FindMessageTypeByName("caffe.NetParameter")
+@pytest.mark.parametrize("implementation", ["upb", "python"])
+def test_another_copy_of_the_schema_can_use_the_default_pool(implementation):
+    script = """if True:
+        import pickle
+        from google.protobuf import descriptor_pb2, descriptor_pool
+        from caffelite.proto import caffe_pb2
+        other = descriptor_pb2.FileDescriptorProto(
+            name="fork.proto", package="caffe", message_type=[{"name": "NetParameter"}]
+        )
+        descriptor_pool.Default().AddSerializedFile(other.SerializeToString())
+        state = caffe_pb2.NetState(phase=caffe_pb2.Phase.Value("TRAIN"))
+        assert pickle.loads(pickle.dumps(state)) == state
+    """
+    environment = os.environ | {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": implementation}
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0
