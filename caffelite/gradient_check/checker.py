@@ -52,7 +52,7 @@ class _Comparison(NamedTuple):
     """Both gradients by one element of a variable, for one objective or for several."""
 
     variable: Variable
-    index: int
+    element: int
     analytic: Array
     numeric: Array
     first_output: int | None  # The objectives are outputs from this one on; None: a sum of them.

@@ -31,7 +31,7 @@ class Trial:
     def __init__(self, layer: Layer, bottom: Blobs, top: Blobs, chosen: list[int], seed: int):
         self._layer, self._bottom, self._top, self._seed = layer, bottom, top, seed
         self._propagate_down = [index in chosen for index in range(len(bottom))]
-        self._start = [(blob, blob.read().copy()) for blob in (*bottom, *layer.blobs)]
+        self._start = [(blob, blob.read().flatten()) for blob in (*bottom, *layer.blobs)]
         self._state = layer.snapshot_state()
         self.bottoms = [_variable(f"bottom[{index}]", bottom[index]) for index in chosen]
         self.params = [
@@ -50,7 +50,7 @@ class Trial:
         for blob in (*self._bottom, *self._layer.blobs):
             blob.zero_diff()
         for blob, start in zip(self._top, self.top_bounds, strict=False):
-            blob.overwrite_diff().flat = output_diff[start : start + blob.count]
+            blob.overwrite_diff().ravel()[:] = output_diff[start : start + blob.count]
         self._layer.backward(self._top, list(self._propagate_down), self._bottom)
         return [variable.blob.read_diff().flatten() for variable in self.variables]
 
@@ -67,7 +67,7 @@ class Trial:
     def _forward(self, moved: Blob | None, values: Array | None) -> Array:
         # Everything is put back first: in-place layers and BatchNorm change what they are given.
         for blob, start in self._start:
-            blob.overwrite().flat = values if blob is moved else start
+            blob.overwrite().ravel()[:] = values if blob is moved else start
         reseed(self._layer, self._seed)
         self._layer.restore_state(self._state)
         if self._layer.shapes_depend_on_values:

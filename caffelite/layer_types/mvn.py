@@ -55,8 +55,8 @@ class MVNLayer(Layer):
 
 
 def _row_means(matrix: Array) -> Array:
-    sums: Array = matrix.sum(axis=1, keepdims=True, dtype=np.float64)
-    return (sums / matrix.shape[1]).astype(matrix.dtype)
+    sums = matrix.sum(axis=1, keepdims=True, dtype=np.float64)
+    return np.asarray(sums / matrix.shape[1], matrix.dtype)
 
 
 def _centred(matrix: Array) -> Array:
