@@ -21,8 +21,7 @@ from caffelite.errors import FileError, LimitError, ShapeError, located
 from caffelite.file_kinds import HDF5, SOLVERSTATE, kind_of, mismatch
 from caffelite.files import open_hdf5, read_bytes, read_head
 from caffelite.limits import MAX_FILE_BYTES
-from caffelite.net.weights import _fits
-from caffelite.net.weights_hdf5 import _read as read_dataset
+from caffelite.net.weights_hdf5 import read_dataset
 from caffelite.net.weights_types import StoredArray
 from caffelite.proto import wire
 from caffelite.proto.arrays import decode_blob, encode_blob
@@ -145,7 +144,7 @@ def _checked(
             f"It is cut short, or is from another net or solver type. {advice}"
         )
     for index, (array, blob) in enumerate(zip(history, wanted, strict=True)):
-        if not _fits(array, blob.shape):
+        if not array.fits(blob.shape):
             raise ShapeError(
                 f"history blob {index} has shape {array.shape}, but this net needs {blob.shape}. "
                 f"The {WHAT} is from another net. {advice}"

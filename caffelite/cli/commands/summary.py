@@ -1,0 +1,61 @@
+"""Show each layer's shapes, parameters, FLOPs and memory.
+
+FLOPs are those of one forward pass, two per multiply-add, in convolutions, inner products and
+recurrent layers. Memory is that of a layer's own tops and parameters, without their gradients.
+"""
+
+from __future__ import annotations
+
+import logging
+from argparse import Namespace
+
+from caffelite.cli.commands import _nets
+from caffelite.cli.commands._costs import forward_flops, table
+from caffelite.cli.flags import Parser
+from caffelite.core.blob import Blob
+from caffelite.core.layer import Phase
+from caffelite.logs import logger
+from caffelite.net.engine import Engine
+from caffelite.net.node import Node
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("model", help="the net definition")
+    _nets.add_phase_flag(parser, Phase.TEST)
+    _nets.add_state_flags(parser)
+
+
+def run(args: Namespace) -> None:
+    if args.minloglevel is None:
+        logger.setLevel(max(logger.level, logging.WARNING))
+    print(*table(_rows(_nets.build_net(args, Phase[args.phase])._engine), "<<<>>>"), sep="\n")
+
+
+def _rows(engine: Engine) -> list[list[str]]:
+    unshared = {each.blob for each in engine.learnable}
+    costs = [_costs(node, unshared) for node in engine.nodes]
+    totals = [sum(each[column] for each in costs) for column in range(3)]
+    rows = [["Layer", "Type", "Tops", "Parameters", "FLOPs", "Memory"]]
+    for node, each in zip(engine.nodes, costs, strict=True):
+        shapes = ", ".join("x".join(map(str, top.shape)) or "scalar" for top in node.top)
+        rows.append([node.name, node.type, shapes, *_cells(*each)])
+    return [*rows, ["Total", "", "", *_cells(*totals)]]
+
+
+def _costs(node: Node, unshared: set[Blob]) -> tuple[int, int, int]:
+    """Parameters, FLOPs and bytes."""
+    params = sum(blob.count for blob in node.layer.blobs if blob in unshared)
+    tops = [] if node.layer.shares_bottom_data else [b for b in node.top if b not in node.bottom]
+    values = params + sum(blob.count for blob in tops)
+    return params, forward_flops(node), values * node.layer.dtype.itemsize
+
+
+def _cells(params: int, flops: int, size: int) -> list[str]:
+    return [f"{params:,}" if params else "", _rounded(flops, ""), _rounded(size, "B")]
+
+
+def _rounded(value: float, unit: str) -> str:
+    if not value:
+        return ""
+    power = sum(value >= 999.5 * 1000**each for each in range(5))
+    return f"{value / 1000**power:.3g} {' kMGTP'[power].strip()}{unit}".rstrip()

@@ -1,0 +1,1 @@
+"""The data, prototxts and picture of `caffelite demo`."""
