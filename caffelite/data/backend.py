@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol, cast
+from typing import Protocol
 
 from caffelite.errors import FileError
 
@@ -11,7 +11,10 @@ Record = tuple[bytes, bytes]  # A key and its value.
 
 
 class Reader(Protocol):
-    """An open database. Its faults are FileErrors; the caller adds the database's name."""
+    """A database that stays open while this object lives, in a forked child too.
+
+    Its faults are FileErrors, to which the caller adds the database's name.
+    """
 
     count: int | None
     """The number of records, if it is known without reading them all."""
@@ -21,10 +24,6 @@ class Reader(Protocol):
         ...
 
     def values(self, keys: Sequence[bytes]) -> list[bytes]: ...
-    def close(self) -> None: ...
-    def abandon(self) -> None:
-        """Let go, in a forked child, of a database that belongs to the parent."""
-        ...
 
 
 class Writer(Protocol):
@@ -42,9 +41,6 @@ def key_text(key: bytes) -> str:
     return key.decode(errors="backslashreplace")
 
 
-def require_present(keys: Sequence[bytes], values: list[bytes | None]) -> list[bytes]:
-    """The values, of keys that the database has listed itself."""
-    if None in values:
-        key = key_text(keys[values.index(None)])
-        raise FileError(f'record "{key}" is lost: the database is damaged, or has been changed')
-    return cast("list[bytes]", values)
+def lost_record(key: bytes) -> FileError:
+    """The error for a key that the database has listed itself, but cannot find."""
+    return FileError(f'record "{key_text(key)}" is lost: the database is damaged or has changed')

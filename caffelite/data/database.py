@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 
 from caffelite.data.backend import Reader, Record, Writer, key_text
+from caffelite.data.lmdb_reader import LmdbReader
 from caffelite.errors import FileError, located
 from caffelite.logs import logger
 
@@ -24,64 +22,34 @@ _RECORDS_PER_WRITE = 1000
 _BYTES_PER_WRITE = 2**26
 
 
-def _backend(name: str) -> tuple[Callable[[str], Reader], Callable[[str], Writer]]:
-    """Imported on first use."""
-    if name == "lmdb":
-        from caffelite.data.lmdb_backend import LmdbReader, LmdbWriter
+def _reader(folder: str, backend: str) -> Reader:
+    if backend == "lmdb":
+        return LmdbReader(folder)
+    from caffelite.data.leveldb_backend import LevelDbReader
 
-        return LmdbReader, LmdbWriter
-    from caffelite.data.leveldb_backend import LevelDbReader, LevelDbWriter
-
-    return LevelDbReader, LevelDbWriter
+    return LevelDbReader(folder)
 
 
-@dataclass
-class _Shared:
-    """LMDB forbids opening one database twice in a process, so all nets share one reader."""
+def _writer(folder: str, backend: str) -> Writer:
+    if backend == "lmdb":
+        from caffelite.data.lmdb_writer import LmdbWriter
 
-    users: int = 0
-    reader: Reader | None = None
+        return LmdbWriter(folder)
+    from caffelite.data.leveldb_backend import LevelDbWriter
 
-
-_shared: dict[tuple[int, int], _Shared] = {}
-# Held during every call into a backend, so that no fork happens in the middle of one. Reentrant,
-# because the garbage collector can close a database at any moment.
-_lock = threading.RLock()
-
-
-def _start_afresh_in_child() -> None:
-    """Neither library's handles may cross a fork; the child opens its own when it next reads."""
-    try:
-        for shared in list(_shared.values()):
-            reader, shared.reader = shared.reader, None
-            if reader is not None:
-                reader.abandon()
-    finally:
-        _lock.release()
-
-
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_start_afresh_in_child
-)
-
-
-def _release(identity: tuple[int, int]) -> None:
-    with _lock:
-        shared = _shared[identity]
-        shared.users -= 1
-        if shared.users == 0:
-            del _shared[identity]
-            if shared.reader is not None:
-                shared.reader.close()
+    return LevelDbWriter(folder)
 
 
 @contextmanager
 def _faults_of(name: str, action: str) -> Iterator[None]:
+    """Name the database, and what was being done to it."""
     with located(file=name):
         try:
             yield
+        except FileError as error:
+            raise FileError(f"cannot {action}: {error}") from error
         except OSError as error:
-            raise FileError(f"cannot {action} the database: {error.strerror or error}") from error
+            raise FileError(f"cannot {action}: {error.strerror or error}") from error
 
 
 class Database:
@@ -89,60 +57,42 @@ class Database:
 
     def __init__(self, name: str, backend: str) -> None:
         self.name = name
-        with _faults_of(name, "open"):
+        with _faults_of(name, "open the database"):
             _require_backend(name, backend)
-            self._folder, self._open = os.path.realpath(name), _backend(backend)[0]
-            status = os.stat(os.path.join(name, _MAIN_FILES[backend]))
-        identity = status.st_dev, status.st_ino
-        with _lock:
-            self._shared = _shared.setdefault(identity, _Shared())
-            self._shared.users += 1
-            weakref.finalize(self, _release, identity)
-        with self._reader() as reader:
-            self.count = reader.count  # None if only reading it all would tell.
-            if not reader.keys(b"", 1):
-                raise FileError("the database has no records")
+            self._reader = _reader(os.path.realpath(name), backend)
+            if not self._reader.keys(b"", 1):
+                raise FileError("it has no records")
+        self.count = self._reader.count  # None if only reading it all would tell.
         logger.info("Opened %s %s", backend, name)
-
-    @contextmanager
-    def _reader(self) -> Iterator[Reader]:
-        with _lock, _faults_of(self.name, "read"):
-            if self._shared.reader is None:
-                self._shared.reader = self._open(self._folder)
-            yield self._shared.reader
 
     def keys_after(self, previous: bytes | None, limit: int = _KEYS_AT_ONCE) -> list[bytes]:
         """The next keys in order, or the first ones; fewer than `limit` only at the end."""
         start = b"" if previous is None else previous + b"\0"  # The very next key there could be.
-        with self._reader() as reader:
-            try:
-                keys = reader.keys(start, limit)
-            except FileError as error:
-                place = "" if previous is None else f' (after record "{key_text(previous)}")'
-                raise FileError(f"{error}{place}") from error
-            if keys and keys[-1] < start:  # Going on from there would never end.
-                raise FileError(f'the database is damaged near record "{key_text(keys[-1])}"')
-            return keys
+        place = "the first records" if previous is None else f'after record "{key_text(previous)}"'
+        with _faults_of(self.name, f"read {place}"):
+            return self._reader.keys(start, limit)
 
     def all_keys(self) -> Iterator[bytes]:
-        previous = None
+        previous, found = None, 0
         while keys := self.keys_after(previous):
             yield from keys
-            previous = keys[-1]
+            previous, found = keys[-1], found + len(keys)
+        if found < (self.count or 1):
+            raise _ends_early(self.name, found)
 
     def values(self, keys: Sequence[bytes]) -> list[bytes]:
-        with self._reader() as reader:
-            try:
-                return reader.values(keys)
-            except FileError as error:
-                span = f'"{key_text(keys[0])}" to "{key_text(keys[-1])}"'
-                raise FileError(f"{error} (among records {span})") from error
+        with _faults_of(self.name, f'read from record "{key_text(keys[0])}" on'):
+            return self._reader.values(keys)
+
+
+def _ends_early(name: str, found: int) -> FileError:
+    return FileError(f'"{name}" ends early, after {found:,} records: it is damaged or has changed')
 
 
 def _require_backend(name: str, backend: str) -> None:
     if not os.path.exists(name):
         where = "" if os.path.isabs(name) else f" in the working directory {os.getcwd()}"
-        raise FileError(f'cannot open the database "{name}": no such folder{where}')
+        raise FileError(f"no such folder{where}")
     if not os.path.isdir(name):
         raise FileError("a database is a folder, but this is a file; give the folder that holds it")
     files = os.listdir(name)
@@ -190,10 +140,7 @@ class KeyStream:
         elif self._count is None and passed:
             self._count = passed
         else:
-            raise FileError(
-                f'"{self._database.name}" ends after {passed:,} of its {self._count or 0:,} '
-                "records: the database is damaged, or has been changed"
-            )
+            raise _ends_early(self._database.name, passed)
         return keys
 
 
@@ -212,7 +159,7 @@ class NewDatabase:
             self.flush()
 
     def flush(self) -> None:
-        with located(file=self._name):
+        with _faults_of(self._name, "write the database"):
             self._writer.write(self._records)
         self._records, self._bytes = [], 0
 
@@ -230,20 +177,20 @@ def create_database(name: str, backend: str) -> Iterator[NewDatabase]:
     parent, base = os.path.split(os.path.abspath(name))
     temporary = os.path.join(parent, f".{base[:40]}.{secrets.token_hex(4)}.tmp")
     try:
-        with _faults_of(name, "create"):
+        with _faults_of(name, "create the database"):
             if not os.path.isdir(parent):
-                raise FileError(f"cannot create the database: the folder {parent} does not exist")
+                raise FileError(f"the folder {parent} does not exist")
             os.mkdir(temporary)
-            writer = _backend(backend)[1](temporary)
+            writer = _writer(temporary, backend)
         logger.info("Opened %s %s", backend, name)
         with closing(writer):
             database = NewDatabase(name, writer)
             yield database
             database.flush()
-            with located(file=name):
+            with _faults_of(name, "write the database"):
                 writer.finish()
         require_new([name])
-        with _faults_of(name, "create"):
+        with _faults_of(name, "create the database"):
             os.rename(temporary, name)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)

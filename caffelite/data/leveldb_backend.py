@@ -7,12 +7,13 @@ import importlib.util
 import os
 import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from caffelite.data.backend import Record, require_present
+from caffelite.data.backend import Record, lost_record
 from caffelite.errors import FileError, import_extra
 
 # plyvel has wheels up to Python 3.12; its continuation, plyvel-next, has them from there on.
@@ -32,47 +33,60 @@ os.register_at_fork(after_in_child=_note_fork)
 
 
 @contextmanager
-def _translated(action: str) -> Iterator[None]:
+def _translated() -> Iterator[None]:
     try:
         yield
     except plyvel.Error as error:
         detail = " ".join(os.fsdecode(part) for part in error.args)
-        raise FileError(f"cannot {action} the LevelDB: {detail}") from error
+        raise FileError(f"LevelDB reports {detail}") from error
 
 
-def _leak(database: Any) -> None:
-    """Keep a database from ever closing.
-
-    Closing waits for LevelDB's compaction thread, which a forked child lacks and never starts.
-    """
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(database))
-
-
-class LevelDbReader:
-    """Reads a private twin of the folder, and leaves the folder itself as it is.
+class _Twin:
+    """An open, private twin of a database's folder; removed when this object is dropped.
 
     LevelDB has no read-only mode: it locks a folder against all other users, and rewrites the logs
     on opening. Its tables never change, so the twin links to them and copies only the rest.
     """
 
+    def __init__(self, original: str) -> None:
+        self.pid, folder = os.getpid(), tempfile.mkdtemp(prefix="caffelite-leveldb-")
+        try:
+            _fill_twin(Path(original), Path(folder))
+            with _translated():
+                self.database = plyvel.DB(
+                    folder, paranoid_checks=True, max_open_files=_MAX_OPEN_FILES
+                )
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        weakref.finalize(self, _remove_twin, self.database, folder, self.pid)
+
+
+def _remove_twin(database: Any, folder: str, owner: int) -> None:
+    if _is_forked:
+        # Closing waits for LevelDB's compaction thread, which a child lacks. This prevents it.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(database))
+    else:
+        database.close()
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class LevelDbReader:
     count: int | None = None
 
     def __init__(self, folder: str) -> None:
-        self._twin = tempfile.mkdtemp(prefix="caffelite-leveldb-")
-        try:
-            _fill_twin(Path(folder), Path(self._twin))
-            with _translated("open"):
-                self._database = plyvel.DB(
-                    self._twin, paranoid_checks=True, max_open_files=_MAX_OPEN_FILES
-                )
-        except BaseException:
-            shutil.rmtree(self._twin, ignore_errors=True)
-            raise
+        self._folder, self._twin = folder, _Twin(folder)
+
+    def _database(self) -> Any:
+        if self._twin.pid != os.getpid():  # The parent may remove its twin at any time.
+            self._twin = _Twin(self._folder)
+        return self._twin.database
 
     def keys(self, start: bytes, limit: int) -> list[bytes]:
         # Only the raw iterator reports damage in the last table; the usual one just ends early.
         keys: list[bytes] = []
-        with _translated("read"), self._database.raw_iterator(verify_checksums=True) as cursor:
+        with _translated(), self._database().raw_iterator(verify_checksums=True) as cursor:
             cursor.seek(start)
             while cursor.valid():
                 keys.append(cursor.key())
@@ -82,19 +96,12 @@ class LevelDbReader:
         return keys
 
     def values(self, keys: Sequence[bytes]) -> list[bytes]:
-        with _translated("read"):
-            values = [self._database.get(key, verify_checksums=True) for key in keys]
-        return require_present(keys, values)
-
-    def close(self) -> None:
-        if _is_forked:
-            self.abandon()
-        else:
-            self._database.close()
-        shutil.rmtree(self._twin, ignore_errors=True)
-
-    def abandon(self) -> None:
-        _leak(self._database)
+        database = self._database()
+        with _translated():
+            values = [database.get(key, verify_checksums=True) for key in keys]
+        if None in values:
+            raise lost_record(keys[values.index(None)])
+        return values
 
 
 def _fill_twin(folder: Path, twin: Path) -> None:
@@ -107,13 +114,13 @@ def _fill_twin(folder: Path, twin: Path) -> None:
 
 class LevelDbWriter:
     def __init__(self, folder: str) -> None:
-        with _translated("create"):
+        with _translated():
             self._database = plyvel.DB(
                 folder, create_if_missing=True, max_open_files=_MAX_OPEN_FILES
             )
 
     def write(self, records: Sequence[Record]) -> None:
-        with _translated("write"), self._database.write_batch(sync=True) as batch:
+        with _translated(), self._database.write_batch(sync=True) as batch:
             for key, value in records:
                 batch.put(key, value)
 

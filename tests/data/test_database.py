@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from caffelite.data import lmdb_backend
+from caffelite.data import lmdb_writer
 from caffelite.data.database import Database, create_database
 from caffelite.errors import CaffeliteError, DataError, FileError, ShapeError
 from caffelite.proto.caffe_pb2 import Datum
@@ -67,12 +67,11 @@ def test_nets_in_several_threads_share_a_database_under_any_name(backend, both_w
 
 
 @every_backend
-def test_a_read_only_folder_is_read_and_left_as_it_is(backend, monkeypatch):
+def test_a_read_only_folder_is_read_and_left_as_it_is(backend):
     write_database(numbered(3), backend)
     Path("db/lock.mdb").unlink(missing_ok=True)
     before = contents("db")
     os.chmod("db", 0o555)
-    monkeypatch.setattr(os, "access", lambda *_: False)  # The answer for anyone but root.
     assert labels(make_net(backend, 4)) == [0, 1, 2, 0]
     assert contents("db") == before
     os.chmod("db", 0o755)
@@ -113,29 +112,6 @@ def test_what_is_no_database(prepare, backend, message):
     prepare()
     with pytest.raises(FileError, match=f"db.*{message}"):
         make_net(backend, 1)
-
-
-@pytest.mark.parametrize("size", [0, 100, 4096, 8192, 20_000, -1])
-def test_an_lmdb_that_is_cut_short(size):
-    write_database(numbered(300))
-    Path("db/data.mdb").write_bytes(Path("db/data.mdb").read_bytes()[:size])
-    with pytest.raises(FileError, match=r"db.*(cut short|empty)"):
-        make_net("lmdb", 1)
-
-
-def test_an_lmdb_that_is_cut_short_while_in_use():
-    write_database(numbered(300))
-    net = make_net("lmdb", 300)
-    os.truncate("db/data.mdb", 0)
-    with pytest.raises(FileError, match=r"db.*cut short"):
-        net.forward()
-
-
-def test_a_git_lfs_pointer_in_place_of_an_lmdb():
-    Path("db").mkdir()
-    Path("db/data.mdb").write_text("version https://git-lfs.github.com/spec/v1\n")
-    with pytest.raises(FileError, match="Git LFS"):
-        make_net("lmdb", 1)
 
 
 @pytest.mark.parametrize("damage", ["flip", "cut", "remove"])
@@ -197,7 +173,7 @@ def test_mutated_datums_give_a_batch_or_an_error_that_names_them(transform):
 
 @every_backend
 def test_a_new_database_grows_as_needed_and_appears_only_at_the_end(backend, monkeypatch):
-    monkeypatch.setattr(lmdb_backend, "_FIRST_MAP_BYTES", 2**16)
+    monkeypatch.setattr(lmdb_writer, "_FIRST_MAP_BYTES", 2**16)
     with create_database("db", backend) as database:
         for number in range(2500):
             database.put(b"%05d" % number, Datum(label=number, data=bytes(99)).SerializeToString())

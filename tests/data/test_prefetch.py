@@ -6,7 +6,6 @@ import tempfile
 import threading
 from pathlib import Path
 
-import lmdb
 import pytest
 
 from caffelite.data import prefetch
@@ -147,11 +146,3 @@ def test_a_later_change_of_directory_is_harmless(kind, both_ways):
     Path("elsewhere").mkdir()
     os.chdir("elsewhere")
     assert labels(net, 4) == [0, 1, 2, 3, 4, 5] * 2
-
-
-def test_a_script_can_open_an_lmdb_before_and_after_a_net(threaded):
-    write_source("lmdb", 3)
-    with lmdb.open("db"), pytest.raises(FileError, match=r"close\(\)"):
-        make_net("lmdb", 1)
-    assert labels(make_net("lmdb", 1)) == [0]
-    lmdb.open("db").close()

@@ -12,8 +12,8 @@ from argparse import Namespace
 
 import numpy as np
 
-import caffelite
 from caffelite.classifier import Classifier
+from caffelite.cli.commands._nets import add_gpu_flag, use_device
 from caffelite.cli.flags import Parser, comma_list, positive_int
 from caffelite.cli.progress import progress
 from caffelite.core.storage import Array
@@ -53,13 +53,11 @@ def add_arguments(parser: Parser) -> None:
     parser.add_switch("rgb", "give the net RGB instead of BGR")
     parser.add_argument("--images_dim", type=_size, help="resize to this, as in 256,256, and crop")
     parser.add_switch("oversample", "average ten crops instead of taking the central one")
-    parser.add_argument("--gpu", type=int, help="run on the GPU of this number")
+    add_gpu_flag(parser)
 
 
 def run(args: Namespace) -> None:
-    if args.gpu is not None:
-        caffelite.set_device(args.gpu)
-        caffelite.set_mode_gpu()
+    use_device(args.gpu)
     classifier = _classifier(args)
     names = [line.text for line in read_lines(args.labels, "label file")] if args.labels else None
     color = classifier.blobs[classifier.inputs[0]].channels != 1

@@ -12,8 +12,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-import caffelite
 from caffelite.cli.commands._databases import add_backend
+from caffelite.cli.commands._nets import use_device
 from caffelite.cli.flags import Parser, comma_list, positive_int
 from caffelite.cli.progress import progress
 from caffelite.core.blob import Blob
@@ -44,10 +44,7 @@ def run(args: Namespace) -> None:
             f"and {len(folders)} database(s)"
         )
     require_new(args.databases)
-    logger.info("Using %s", args.mode)
-    if args.mode == "GPU":
-        caffelite.set_device(args.device)
-        caffelite.set_mode_gpu()
+    use_device([args.device] if args.mode == "GPU" else None)
     net = Net(args.model, TEST, weights=args.weights)
     _check_net(net, args)
     logger.info("Extracting Features")

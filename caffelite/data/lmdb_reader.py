@@ -1,0 +1,248 @@
+"""Reading an LMDB's data file, a B+ tree of pages, without the LMDB library.
+
+The library maps the file and trusts it: a zeroed or garbled page ends the process with an abort or
+a SIGBUS. It also may not be opened twice in a process, or used after a fork. Plain reads have none
+of these limits, take no locks, and leave a script free to open the same database itself.
+"""
+
+from __future__ import annotations
+
+import bisect
+import os
+import struct
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from caffelite.data.backend import lost_record
+from caffelite.errors import FileError
+from caffelite.file_kinds import HEAD_BYTES, mismatch
+
+_T = TypeVar("_T")
+
+_MAGIC = struct.pack("<I", 0xBEEFC0DE)
+_BRANCH, _LEAF, _OVERFLOW = 1, 2, 4  # Kinds of page.
+_KIND_BITS = 0x0F
+_BIG_VALUE = 1  # The flag of a node whose value lies in overflow pages.
+_NO_PAGE = 2**64 - 1
+_MAX_DEPTH = 32
+_KEPT_BRANCHES = 2048
+_ATTEMPTS = 20
+
+# After a page's header: magic, version, 16 bytes of mapping, the free pages' tree (whose first
+# field is the page size), the records' tree, the last page, the transaction.
+_META = struct.Struct("<4xI16xI44x4xHHQQQQQ8xQ")
+_NODE = struct.Struct("<IHH")  # Value size or child page, flags or more of the child, key size.
+_PAGE_NUMBER = struct.Struct("<Q")
+
+
+class _Format(NamedTuple):
+    version: int
+    header: struct.Struct  # Page number, flags, and where the offsets of the nodes end.
+    origin: int  # What those offsets count from.
+    key_alignment: int
+
+
+_FORMATS = (
+    _Format(1, struct.Struct("<Q2xHH2x"), 0, 1),  # LMDB 0.9, which Caffe uses.
+    _Format(3, struct.Struct("<Q10xHH2x"), 24, 2),  # LMDB 1.0.
+)
+
+
+class _Meta(NamedTuple):
+    """The state after a commit. The first two pages hold the last two."""
+
+    version: int
+    page_size: int
+    flags: int
+    depth: int
+    branch_pages: int
+    leaf_pages: int
+    overflow_pages: int
+    entries: int
+    root: int
+    transaction: int
+
+
+class _BigValue(NamedTuple):
+    page: int
+    size: int
+
+
+_Leaf = dict[bytes, bytes | _BigValue]
+
+
+class LmdbReader:
+    def __init__(self, folder: str) -> None:
+        self._file = os.open(os.path.join(folder, "data.mdb"), os.O_RDONLY)
+        weakref.finalize(self, os.close, self._file)
+        self._branches: dict[int, tuple[list[bytes], list[int]]] = {}
+        self._listed: _Leaf = {}  # The leaves behind the keys that were last asked for.
+        self._format, self._page_size = self._identify()
+        self._meta = self._newest_meta()
+        self._check_meta()
+        self.count: int | None = self._meta.entries
+
+    def keys(self, start: bytes, limit: int) -> list[bytes]:
+        return self._consistently(lambda: self._keys(start, limit))
+
+    def values(self, keys: Sequence[bytes]) -> list[bytes]:
+        return self._consistently(lambda: [self._value(key) for key in keys])
+
+    # The file as a whole
+
+    def _identify(self) -> tuple[_Format, int]:
+        self._size = os.fstat(self._file).st_size
+        head = os.pread(self._file, HEAD_BYTES, 0)
+        for layout in _FORMATS:
+            if head.startswith(_MAGIC, layout.header.size):
+                meta = self._meta_at(layout.header.size)
+                if meta.version != layout.version or not 256 <= meta.page_size <= 2**16:
+                    raise FileError("the LMDB is damaged, or of an unknown version")
+                return layout, meta.page_size
+        raise FileError(mismatch(head, "LMDB's data.mdb", "in the format of a 64-bit LMDB"))
+
+    def _meta_at(self, offset: int) -> _Meta:
+        return _Meta._make(_META.unpack(self._read(offset, _META.size)))
+
+    def _newest_meta(self) -> _Meta:
+        offset = self._format.header.size
+        first, second = self._meta_at(offset), self._meta_at(self._page_size + offset)
+        if first[:2] != second[:2]:  # Else we might fall back on the older state unnoticed.
+            raise _damaged(1)
+        return second if second.transaction > first.transaction else first
+
+    def _check_meta(self) -> None:
+        meta = self._meta
+        if meta.flags or meta.depth > _MAX_DEPTH:
+            raise FileError("the LMDB is damaged, or has duplicate, integer or reversed keys")
+        pages = 2 + meta.branch_pages + meta.leaf_pages + meta.overflow_pages
+        if self._size < pages * self._page_size:
+            raise self._cut_short(pages * self._page_size)
+
+    def _consistently(self, read: Callable[[], _T]) -> _T:
+        """A writer leaves the pages of the newest commit alone, so read again if one came."""
+        for _ in range(_ATTEMPTS):
+            try:
+                result = read()
+            except FileError:
+                if not self._follow_writer():
+                    raise
+            else:
+                if not self._follow_writer():
+                    return result
+        raise FileError("the LMDB changes faster than it can be read; wait for its writer to end")
+
+    def _follow_writer(self) -> bool:
+        previous, self._meta = self._meta, self._newest_meta()
+        if self._meta == previous:
+            return False
+        self._size, self._branches, self._listed = os.fstat(self._file).st_size, {}, {}
+        self._check_meta()
+        return True
+
+    def _read(self, offset: int, size: int) -> bytes:
+        content = os.pread(self._file, size, offset) if offset + size <= self._size else b""
+        if len(content) < size:
+            raise self._cut_short(offset + size)
+        return content
+
+    def _cut_short(self, needed: int) -> FileError:
+        return FileError(
+            f"the LMDB is cut short or damaged: data.mdb has {os.fstat(self._file).st_size:,} "
+            f"bytes, but needs {needed:,} or more. Copy or make it again."
+        )
+
+    # The tree
+
+    def _keys(self, start: bytes, limit: int) -> list[bytes]:
+        listed: _Leaf = {}
+        for leaf in self._leaves(start):
+            if not listed:
+                leaf = {key: value for key, value in leaf.items() if key >= start}
+            elif min(leaf) <= next(reversed(listed)):
+                raise FileError("the LMDB is damaged: its keys are out of order")
+            listed.update(leaf)
+            if len(listed) >= limit:
+                break
+        self._listed = listed
+        return list(listed)[:limit]
+
+    def _value(self, key: bytes) -> bytes:
+        value = self._listed.get(key)
+        if value is None:
+            value = next(self._leaves(key), {}).get(key)
+        if value is None:
+            raise lost_record(key)
+        return value if isinstance(value, bytes) else self._big_value(value)
+
+    def _leaves(self, start: bytes) -> Iterator[_Leaf]:
+        """The leaves in order, from the one where `start` belongs."""
+        if self._meta.root == _NO_PAGE:
+            return iter(())
+        return map(self._leaf, self._leaf_pages(self._meta.root, self._meta.depth, start))
+
+    def _leaf_pages(self, page: int, depth: int, start: bytes) -> Iterator[int]:
+        if depth <= 1:
+            yield page
+            return
+        keys, children = self._branch(page)
+        # The first key of a branch means nothing: its child takes all below the second.
+        for index in range(bisect.bisect_right(keys, start, lo=1) - 1, len(children)):
+            yield from self._leaf_pages(children[index], depth - 1, start)
+            start = b""
+
+    # Single pages
+
+    def _branch(self, number: int) -> tuple[list[bytes], list[int]]:
+        if number not in self._branches:
+            page, nodes = self._nodes(number, _BRANCH)
+            keys = [page[start : start + key_size] for start, (_, _, key_size) in nodes]
+            children = [low | high << 32 for _, (low, high, _) in nodes]
+            if len(self._branches) >= _KEPT_BRANCHES:
+                self._branches = {}
+            self._branches[number] = keys, children
+        return self._branches[number]
+
+    def _leaf(self, number: int) -> _Leaf:
+        page, nodes = self._nodes(number, _LEAF)
+        leaf: _Leaf = {}
+        for start, (size, flags, key_size) in nodes:
+            key = page[start : start + key_size]
+            start += key_size + key_size % self._format.key_alignment
+            is_big = flags & _BIG_VALUE
+            end = start + (_PAGE_NUMBER.size if is_big else size)
+            if end > len(page) or key in leaf:
+                raise _damaged(number)
+            value = page[start:end]
+            leaf[key] = _BigValue(*_PAGE_NUMBER.unpack(value), size) if is_big else value
+        return leaf
+
+    def _nodes(self, number: int, kind: int) -> tuple[bytes, list[tuple[int, tuple[int, ...]]]]:
+        """A page, and for each of its nodes where the key starts and the fields before it."""
+        _, header, origin, _ = self._format
+        page = self._read(number * self._page_size, self._page_size)
+        count = (self._check_header(page, number, kind) + origin - header.size) // 2
+        if count < 1:
+            raise _damaged(number)
+        try:
+            offsets = struct.unpack_from(f"<{count}H", page, header.size)
+            fields = _NODE.unpack_from
+            return page, [(origin + at + _NODE.size, fields(page, origin + at)) for at in offsets]
+        except struct.error:
+            raise _damaged(number) from None
+
+    def _big_value(self, value: _BigValue) -> bytes:
+        offset, header_size = value.page * self._page_size, self._format.header.size
+        self._check_header(self._read(offset, header_size), value.page, _OVERFLOW)
+        return self._read(offset + header_size, value.size)
+
+    def _check_header(self, page: bytes, number: int, kind: int) -> int:
+        own_number, flags, offsets_end = self._format.header.unpack_from(page)
+        if own_number != number or flags & _KIND_BITS != kind:
+            raise _damaged(number)
+        return int(offsets_end)
+
+
+def _damaged(page: int) -> FileError:
+    return FileError(f"page {page:,} of the LMDB is damaged; copy or make the database again")
