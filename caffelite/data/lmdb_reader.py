@@ -14,16 +14,16 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from caffelite._kernels.lmdb_pages import branch_nodes, leaf_nodes
 from caffelite.data.backend import lost_record
 from caffelite.errors import FileError
-from caffelite.file_kinds import HEAD_BYTES, mismatch
+from caffelite.file_kinds import HEAD_BYTES, LMDB, mismatch
 
 _T = TypeVar("_T")
 
 _MAGIC = struct.pack("<I", 0xBEEFC0DE)
 _BRANCH, _LEAF, _OVERFLOW = 1, 2, 4  # Kinds of page.
 _KIND_BITS = 0x0F
-_BIG_VALUE = 1  # The flag of a node whose value lies in overflow pages.
 _NO_PAGE = 2**64 - 1
 _MAX_DEPTH = 32
 _KEPT_BRANCHES = 2048
@@ -32,20 +32,18 @@ _ATTEMPTS = 20
 # After a page's header: magic, version, 16 bytes of mapping, the free pages' tree (whose first
 # field is the page size), the records' tree, the last page, the transaction.
 _META = struct.Struct("<4xI16xI44x4xHHQQQQQ8xQ")
-_NODE = struct.Struct("<IHH")  # Value size or child page, flags or more of the child, key size.
-_PAGE_NUMBER = struct.Struct("<Q")
 
 
 class _Format(NamedTuple):
     version: int
     header: struct.Struct  # Page number, flags, and where the offsets of the nodes end.
     origin: int  # What those offsets count from.
-    key_alignment: int
+    pads_keys: bool  # To an even size.
 
 
 _FORMATS = (
-    _Format(1, struct.Struct("<Q2xHH2x"), 0, 1),  # LMDB 0.9, which Caffe uses.
-    _Format(3, struct.Struct("<Q10xHH2x"), 24, 2),  # LMDB 1.0.
+    _Format(1, struct.Struct("<Q2xHH2x"), 0, False),  # LMDB 0.9, which Caffe uses.
+    _Format(3, struct.Struct("<Q10xHH2x"), 24, True),  # LMDB 1.0.
 )
 
 
@@ -64,12 +62,7 @@ class _Meta(NamedTuple):
     transaction: int
 
 
-class _BigValue(NamedTuple):
-    page: int
-    size: int
-
-
-_Leaf = dict[bytes, bytes | _BigValue]
+_Leaf = dict[bytes, bytes | tuple[int, int]]  # A big value is its first page and its size.
 
 
 class LmdbReader:
@@ -100,7 +93,7 @@ class LmdbReader:
                 if meta.version != layout.version or not 256 <= meta.page_size <= 2**16:
                     raise FileError("the LMDB is damaged, or of an unknown version")
                 return layout, meta.page_size
-        raise FileError(mismatch(head, "LMDB's data.mdb", "in the format of a 64-bit LMDB"))
+        raise FileError(mismatch(head, "file data.mdb", expected=LMDB))
 
     def _meta_at(self, offset: int) -> _Meta:
         return _Meta._make(_META.unpack(self._read(offset, _META.size)))
@@ -174,7 +167,7 @@ class LmdbReader:
             value = next(self._leaves(key), {}).get(key)
         if value is None:
             raise lost_record(key)
-        return value if isinstance(value, bytes) else self._big_value(value)
+        return value if isinstance(value, bytes) else self._big_value(*value)
 
     def _leaves(self, start: bytes) -> Iterator[_Leaf]:
         """The leaves in order, from the one where `start` belongs."""
@@ -196,46 +189,31 @@ class LmdbReader:
 
     def _branch(self, number: int) -> tuple[list[bytes], list[int]]:
         if number not in self._branches:
-            page, nodes = self._nodes(number, _BRANCH)
-            keys = [page[start : start + key_size] for start, (_, _, key_size) in nodes]
-            children = [low | high << 32 for _, (low, high, _) in nodes]
+            branch = branch_nodes(*self._page(number, _BRANCH))
+            if branch is None:
+                raise _damaged(number)
             if len(self._branches) >= _KEPT_BRANCHES:
                 self._branches = {}
-            self._branches[number] = keys, children
+            self._branches[number] = branch
         return self._branches[number]
 
     def _leaf(self, number: int) -> _Leaf:
-        page, nodes = self._nodes(number, _LEAF)
-        leaf: _Leaf = {}
-        for start, (size, flags, key_size) in nodes:
-            key = page[start : start + key_size]
-            start += key_size + key_size % self._format.key_alignment
-            is_big = flags & _BIG_VALUE
-            end = start + (_PAGE_NUMBER.size if is_big else size)
-            if end > len(page) or key in leaf:
-                raise _damaged(number)
-            value = page[start:end]
-            leaf[key] = _BigValue(*_PAGE_NUMBER.unpack(value), size) if is_big else value
+        leaf = leaf_nodes(*self._page(number, _LEAF), self._format.pads_keys)
+        if leaf is None:
+            raise _damaged(number)
         return leaf
 
-    def _nodes(self, number: int, kind: int) -> tuple[bytes, list[tuple[int, tuple[int, ...]]]]:
-        """A page, and for each of its nodes where the key starts and the fields before it."""
+    def _page(self, number: int, kind: int) -> tuple[bytes, int, int, int]:
+        """Its content, the size of its header, its number of nodes, and their offsets' origin."""
         _, header, origin, _ = self._format
         page = self._read(number * self._page_size, self._page_size)
         count = (self._check_header(page, number, kind) + origin - header.size) // 2
-        if count < 1:
-            raise _damaged(number)
-        try:
-            offsets = struct.unpack_from(f"<{count}H", page, header.size)
-            fields = _NODE.unpack_from
-            return page, [(origin + at + _NODE.size, fields(page, origin + at)) for at in offsets]
-        except struct.error:
-            raise _damaged(number) from None
+        return page, header.size, count, origin
 
-    def _big_value(self, value: _BigValue) -> bytes:
-        offset, header_size = value.page * self._page_size, self._format.header.size
-        self._check_header(self._read(offset, header_size), value.page, _OVERFLOW)
-        return self._read(offset + header_size, value.size)
+    def _big_value(self, page: int, size: int) -> bytes:
+        offset, header_size = page * self._page_size, self._format.header.size
+        self._check_header(self._read(offset, header_size), page, _OVERFLOW)
+        return self._read(offset + header_size, size)
 
     def _check_header(self, page: bytes, number: int, kind: int) -> int:
         own_number, flags, offsets_end = self._format.header.unpack_from(page)

@@ -21,7 +21,7 @@ _R = TypeVar("_R")
 
 # A quicker batch costs the net less when built on the spot than the thread's claims on the GIL and
 # on a core would. Several slow ones in a row tell a costly source from a hiccup.
-SLOW_BATCH_SECONDS = 0.001
+SLOW_BATCH_SECONDS = 0.002
 SLOW_BATCHES_TO_START = 3
 
 _MAX_DEPTH = 16

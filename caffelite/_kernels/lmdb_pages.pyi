@@ -1,0 +1,6 @@
+def branch_nodes(
+    page: bytes, header_size: int, count: int, origin: int
+) -> tuple[list[bytes], list[int]] | None: ...
+def leaf_nodes(
+    page: bytes, header_size: int, count: int, origin: int, pads_keys: bool
+) -> dict[bytes, bytes | tuple[int, int]] | None: ...
