@@ -4,7 +4,6 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 SHARED ?= ../shared
 KERNEL_SOURCES := setup.py $(shell find pyx -type f)
-NEEDS_NVIDIA := tests/cudnn tests/gpu
 
 .PHONY: demo test lint test-sanitize test-aarch64 test-cudnn test-gpu test-outside \
 	bench bench-gpu check-release docs clean
@@ -13,7 +12,7 @@ demo: $(VENV)/.built
 	$(BIN)/caffelite demo
 
 test: $(VENV)/.test
-	PATH="$(BIN):$$PATH" $(BIN)/pytest -q -n 2 $(addprefix --ignore ,$(NEEDS_NVIDIA))
+	PATH="$(BIN):$$PATH" $(BIN)/pytest -q -n 2
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -31,7 +30,7 @@ test-aarch64: $(VENV)/.test
 	PYTHON=$(BIN)/python bash tools/test-aarch64.sh
 
 test-cudnn: $(VENV)/.cuda-test
-	$(BIN)/pytest -q -n 2 $(NEEDS_NVIDIA)
+	$(BIN)/pytest -q -n 2 tests/cudnn tests/gpu
 
 # Installs nothing: GPU hosts are often offline. It uses the Python on the PATH.
 test-gpu:

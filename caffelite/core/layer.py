@@ -113,7 +113,7 @@ class Layer:
         """Check the definition, make the parameters and shape the tops. Called once."""
         _take_dtype(self, bottom, top)
         with located(layer=describe(self.param)):
-            self._check_blob_counts(bottom, top)
+            self._check_blobs(bottom, top)
             self.blobs.clear()
             self.configure(bottom, top)
             self._param_shapes = [blob.shape for blob in self.blobs]
@@ -163,11 +163,13 @@ class Layer:
         for blob, array in zip(self.blobs, arrays, strict=False):
             blob.overwrite()[...] = array.reshape(blob.shape)
 
-    def _check_blob_counts(self, bottom: Blobs, top: Blobs) -> None:
+    def _check_blobs(self, bottom: Blobs, top: Blobs) -> None:
         _check_count("bottom", len(bottom), self.num_bottoms)
         _check_count("top", len(top), self.num_tops)
         if self.one_top_per_bottom and len(top) != len(bottom):
             raise DefinitionError(f"needs one top per bottom, not {len(top)} for {len(bottom)}")
+        if not self.runs_in_place and any(blob in bottom for blob in top):
+            raise UsageError("outside a net, this layer needs a top that is not its bottom")
 
     # The mathematics, for subclasses
 

@@ -85,6 +85,7 @@ class Storage:
         "_buffers",
         "_dependents",
         "_fingerprint",
+        "_in_a_recipe",
         "_lease",
         "_recipe",
         "_valid",
@@ -96,7 +97,8 @@ class Storage:
 
     def __init__(self, capacity: int, dtype: np.dtype[Any]) -> None:
         self.capacity, self.dtype = capacity, dtype
-        self.inspected = False  # A script has looked at values that a pass left here.
+        self.inspected = False  # A script's look at it has made a recipe run.
+        self._in_a_recipe = False  # As the result or as a source, now or earlier.
         self._buffers: dict[Form, Any] = {}
         self._valid: tuple[Copy, ...] = ()  # With none valid and no recipe, all values are zero.
         self._version = 0
@@ -164,9 +166,10 @@ class Storage:
 
     def lend(self) -> Array:
         """The host copy, flat, for a script that may write through it at any later time."""
-        if self._dependents or (self._version and not self.inspected):
-            context.tick()  # A plan that defers blobs has to know.
-        self.inspected = self.inspected or self._version != 0
+        if self._in_a_recipe:
+            context.tick()  # The plan has to know.
+            involved = (self, *(reference() for reference in self._dependents))
+            self.inspected |= any(storage and storage._recipe for storage in involved)
         self.before_read(HOST)
         self.before_write()
         lease = self._lease and self._lease()
@@ -201,8 +204,9 @@ class Storage:
 
     def depend_on(self, sources: Iterable[Storage]) -> None:
         """Have any recipe of this Storage run before one of the sources is lent or written."""
-        reference = weakref.ref(self)
+        reference, self._in_a_recipe = weakref.ref(self), True
         for source in sources:
+            source._in_a_recipe = True
             others = (r for r in source._dependents if r is not reference and r() is not None)
             source._dependents = (*others, reference)
 

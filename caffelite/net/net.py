@@ -21,6 +21,7 @@ from caffelite.net import batching
 from caffelite.net.engine import Callback, Engine
 from caffelite.net.pass_lock import PassLock
 from caffelite.net.weights import load_weights, save_weights, save_weights_hdf5
+from caffelite.proto import caffe_pb2
 from caffelite.proto.caffe_pb2 import NetParameter
 from caffelite.proto.definitions import Definition, LoadedNet, load_net
 
@@ -359,7 +360,7 @@ def _set_state(
 ) -> None:
     if phase is not None and phase not in tuple(Phase):
         raise UsageError(f"phase must be caffelite.TRAIN or caffelite.TEST, not {phase!r}")
-    param.state.phase = "TEST" if phase is None else Phase(phase).name  # type: ignore[assignment]
+    param.state.phase = caffe_pb2.TRAIN if phase == Phase.TRAIN else caffe_pb2.TEST
     param.state.level = level
     param.state.stage.extend(_as_names(stages))
 

@@ -17,7 +17,6 @@ class RandomNet:
             blob = self._pick(self._unit, self._unit, self._residual, self._inception)(blob)
         if training:
             self.text = "force_backward: true\n" + self.text
-            self.text += layer("loss", "Reduction", blob, rest=_MEAN_SQUARE)
 
     def _pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -67,7 +66,6 @@ class RandomNet:
         return self._followers(top, [*_AFFINES, *_ACTIVATIONS]) if self.rng.random() < 0.3 else top
 
 
-_MEAN_SQUARE = "loss_weight: 0.01 reduction_param { operation: SUMSQ }"
 _AFFINES = [
     ("BatchNorm", "", 0.6),
     ("Scale", "scale_param { bias_term: true }", 0.5),
@@ -127,6 +125,8 @@ class RandomScript:
     def backward(self):
         self.forward()
         self.net.clear_param_diffs()
+        output = self.net.blobs[self.net.outputs[0]]
+        output.diff[...] = self.rng.normal(size=output.shape)
         names = list(self.net.layer_dict)
         if self.rng.random() < 0.3:  # In two parts, so that it cannot run fused.
             cut = self.rng.integers(1, len(names))

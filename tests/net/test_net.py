@@ -54,6 +54,7 @@ def test_every_way_to_construct_a_net_loads_the_weights(tmp_path):
 
 def test_partial_passes_return_the_blobs_at_their_end():
     net = make_net(TEXT)
+    net.params["fc"][1].data[0] = -9
     assert (net.forward(end="fc")["fc"] < 0).any()
     net.blobs["fc"].data[...] = 0
     out = net.forward(start="out", blobs=["data"])
@@ -106,6 +107,7 @@ def test_share_with_aliases_weights():
 
 def test_callbacks_see_each_layer_unfused():
     net, seen = make_net(TEXT), []
+    net.params["fc"][1].data[0] = -9
     net.before_forward(lambda index: seen.append(f"<{index}"))
     net.after_forward(lambda index: seen.append(bool((net.blobs["fc"].data < 0).any())))
     net.before_backward(seen.append)

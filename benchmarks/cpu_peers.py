@@ -1,0 +1,132 @@
+"""How each runtime runs a saved benchmark net. A loader returns a step that gives the logits."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import caffelite
+from benchmarks import nets
+from caffelite.proto.caffe_pb2 import SolverParameter
+
+Step = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One net at one size, with its files in `folder`."""
+
+    net: str
+    batch: int
+    size: int | None
+    training: bool
+    threads: int
+    folder: Path
+
+    def file(self, suffix: str) -> str:
+        return str(self.folder / f"net.{suffix}")
+
+    def save(self) -> None:
+        definition = nets.NETS[self.net](self.batch, self.size)
+        Path(self.file("prototxt")).write_text(str(definition))
+        caffelite.set_random_seed(0)
+        net = caffelite.Net(definition, caffelite.TEST)
+        nets.set_unit_statistics(net)
+        net.save(self.file("caffemodel"))
+        rng = np.random.default_rng(0)
+        data = rng.standard_normal(net.blobs["data"].shape, np.float32)
+        labels = rng.integers(net.blobs["logits"].channels, size=self.batch)
+        np.savez(self.file("npz"), data=data, labels=labels)
+        if not self.training:
+            caffelite.export_onnx(definition, self.file("caffemodel"), self.file("onnx"))
+
+    def load(self) -> caffelite.Net:
+        return caffelite.Net(self.file("prototxt"), self.file("caffemodel"), caffelite.TEST)
+
+
+def load_caffelite(job: Job, data: Any, labels: Any) -> Step:
+    caffelite.set_num_threads(job.threads)
+    if not job.training:
+        net = job.load()
+        return lambda: net.forward(data=data)["logits"]
+    definition = nets.with_loss(nets.NETS[job.net](job.batch, job.size))
+    settings = SolverParameter(net_param=definition, base_lr=1e-7, momentum=0.9, lr_policy="fixed")
+    solver = caffelite.get_solver(settings)
+    solver.net.copy_from(job.file("caffemodel"))
+    solver.net.blobs["label"].data[...] = labels
+
+    def step() -> Any:
+        solver.net.blobs["data"].data[...] = data
+        solver.step(1)
+        return solver.net.blobs["logits"].data
+
+    return step
+
+
+def load_torch(job: Job, data: Any, labels: Any, channels_last: bool = False) -> Step:
+    import torch
+
+    from benchmarks.torch_peer import TorchNet
+
+    torch.set_num_threads(job.threads)
+    net = TorchNet(job.load(), channels_last=channels_last, training=job.training)
+    return partial(net.train_step, data, labels) if job.training else partial(net.forward, data)
+
+
+def load_onnxruntime(job: Job, data: Any, labels: Any) -> Step:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = job.threads
+    # The exported batch axis is free; a fixed one lets the runtime plan ahead.
+    options.add_free_dimension_override_by_name("batch", job.batch)
+    session = onnxruntime.InferenceSession(job.file("onnx"), options, ["CPUExecutionProvider"])
+    return lambda: session.run(None, {"data": data})[0]
+
+
+def load_openvino(job: Job, data: Any, labels: Any) -> Step:
+    sys.modules["openvino.tools.ovc"] = None  # Its model converter would send telemetry.
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(job.file("onnx"))
+    model.reshape(list(data.shape))
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": job.threads,
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda: request.infer([data], share_inputs=True, share_outputs=True)[0]
+
+
+def load_opencv(job: Job, data: Any, labels: Any) -> Step:
+    import cv2
+
+    cv2.setNumThreads(job.threads)
+    net = cv2.dnn.readNetFromCaffe(job.file("prototxt"), job.file("caffemodel"))
+
+    def step() -> Any:
+        net.setInput(data)
+        return net.forward()
+
+    return step
+
+
+TRAINERS = {
+    "caffelite": load_caffelite,
+    "PyTorch": load_torch,
+    "PyTorch NHWC": partial(load_torch, channels_last=True),
+}
+LOADERS = TRAINERS | {
+    "OpenVINO": load_openvino,
+    "ONNX Runtime": load_onnxruntime,
+    "OpenCV": load_opencv,
+}

@@ -1,0 +1,190 @@
+"""The benchmark nets, written with NetSpec. Each reads "data" and ends in "logits"."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import caffelite
+from caffelite import layers as L
+from caffelite import params as P
+from caffelite.proto.caffe_pb2 import NetParameter
+
+Top = Any
+NETS: dict[str, Callable[..., NetParameter]] = {}
+_MSRA = {"type": "msra"}
+
+
+def _net(channels: int, default_size: int) -> Callable[[Callable[[Top], Top]], None]:
+    def register(body: Callable[[Top], Top]) -> None:
+        def build(batch: int, size: int | None = None) -> NetParameter:
+            spec, side = caffelite.NetSpec(), size or default_size
+            spec.data = L.Input(shape={"dim": [batch, channels, side, side]})
+            spec.logits = body(spec.data)
+            param = spec.to_proto()
+            param.name = body.__name__
+            return param
+
+        NETS[body.__name__] = build
+
+    return register
+
+
+def with_loss(deploy: NetParameter) -> NetParameter:
+    """The net with an input "label" and a softmax loss."""
+    net = NetParameter()
+    net.CopyFrom(deploy)
+    batch = net.layer[0].input_param.shape[0].dim[0]
+    net.layer.add(name="label", type="Input", top=["label"]).input_param.shape.add(dim=[batch])
+    net.layer.add(name="loss", type="SoftmaxWithLoss", bottom=["logits", "label"], top=["loss"])
+    return net
+
+
+def set_unit_statistics(net: caffelite.Net) -> None:
+    """Give BatchNorm layers mean 0 and variance 1, which suit the fillers' scale."""
+    for layer in net.layers:
+        if layer.type == "BatchNorm":
+            layer.blobs[1].data[...] = layer.blobs[2].data[...] = 1
+
+
+def conv(x: Top, outputs: int, kernel: int, stride: int = 1, **more: Any) -> Top:
+    more.setdefault("pad", kernel // 2)
+    return L.Convolution(
+        x, num_output=outputs, kernel_size=kernel, stride=stride, weight_filler=_MSRA, **more
+    )
+
+
+def relu(x: Top) -> Top:
+    return L.ReLU(x, in_place=True)
+
+
+def conv_bn(x: Top, outputs: int, kernel: int, stride: int = 1, group: int = 1) -> Top:
+    x = conv(x, outputs, kernel, stride, group=group, bias_term=False)
+    return L.Scale(L.BatchNorm(x, in_place=True), bias_term=True, in_place=True)
+
+
+def dense(x: Top, outputs: int) -> Top:
+    return L.InnerProduct(x, num_output=outputs, weight_filler=_MSRA)
+
+
+def max_pool(x: Top, kernel: int = 3, stride: int = 2, pad: int = 0) -> Top:
+    return L.Pooling(x, pool=P.Pooling.MAX, kernel_size=kernel, stride=stride, pad=pad)
+
+
+def average(x: Top) -> Top:
+    return L.Pooling(x, pool=P.Pooling.AVE, global_pooling=True)
+
+
+def lrn(x: Top) -> Top:
+    return L.LRN(x, local_size=5, alpha=1e-4, beta=0.75)
+
+
+def three_dense(x: Top) -> Top:
+    return dense(relu(dense(relu(dense(x, 4096)), 4096)), 1000)
+
+
+@_net(3, 227)
+def alexnet(x: Top) -> Top:
+    x = max_pool(lrn(relu(conv(x, 96, 11, 4, pad=0))))
+    x = max_pool(lrn(relu(conv(x, 256, 5, group=2))))
+    for outputs, group in ((384, 1), (384, 2), (256, 2)):
+        x = relu(conv(x, outputs, 3, group=group))
+    return three_dense(max_pool(x))
+
+
+@_net(3, 224)
+def vgg16(x: Top) -> Top:
+    for outputs, depth in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
+        for _ in range(depth):
+            x = relu(conv(x, outputs, 3))
+        x = max_pool(x, 2)
+    return three_dense(x)
+
+
+_INCEPTION_STAGES = (  # Widths: 1x1, 3x3 reduction, 3x3, 5x5 reduction, 5x5, pool projection.
+    [(64, 96, 128, 16, 32, 32), (128, 128, 192, 32, 96, 64)],
+    [
+        (192, 96, 208, 16, 48, 64),
+        (160, 112, 224, 24, 64, 64),
+        (128, 128, 256, 24, 64, 64),
+        (112, 144, 288, 32, 64, 64),
+        (256, 160, 320, 32, 128, 128),
+    ],
+    [(256, 160, 320, 32, 128, 128), (384, 192, 384, 48, 128, 128)],
+)
+
+
+@_net(3, 224)
+def googlenet(x: Top) -> Top:
+    x = lrn(max_pool(relu(conv(x, 64, 7, 2))))
+    x = lrn(relu(conv(relu(conv(x, 64, 1)), 192, 3)))
+    for stage in _INCEPTION_STAGES:
+        x = max_pool(x)
+        for ones, reduce3, threes, reduce5, fives, projection in stage:
+            x = L.Concat(
+                relu(conv(x, ones, 1)),
+                relu(conv(relu(conv(x, reduce3, 1)), threes, 3)),
+                relu(conv(relu(conv(x, reduce5, 1)), fives, 5)),
+                relu(conv(max_pool(x, 3, 1, 1), projection, 1)),
+            )
+    return dense(average(x), 1000)
+
+
+@_net(3, 224)
+def resnet50(x: Top) -> Top:
+    x = max_pool(relu(conv_bn(x, 64, 7, 2)))
+    for width, depth, stride in ((64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)):
+        for block in range(depth):
+            shortcut = x if block else conv_bn(x, 4 * width, 1, stride)
+            x = relu(conv_bn(x, width, 1, 1 if block else stride))
+            x = conv_bn(relu(conv_bn(x, width, 3)), 4 * width, 1)
+            x = relu(L.Eltwise(shortcut, x))
+    return dense(average(x), 1000)
+
+
+@_net(3, 227)
+def squeezenet(x: Top) -> Top:
+    x = relu(conv(x, 64, 3, 2, pad=0))
+    for stage in ((16, 16), (32, 32), (48, 48, 64, 64)):
+        x = max_pool(x)
+        for width in stage:
+            x = relu(conv(x, width, 1))
+            x = L.Concat(relu(conv(x, 4 * width, 1)), relu(conv(x, 4 * width, 3)))
+    return average(relu(conv(x, 1000, 1)))
+
+
+@_net(3, 224)
+def mobilenet_v1(x: Top) -> Top:
+    x, channels = relu(conv_bn(x, 32, 3, 2)), 32
+    for outputs in (64, 128, 128, 256, 256, *[512] * 6, 1024, 1024):
+        stride = 2 if 64 < outputs != channels else 1
+        x = relu(conv_bn(x, channels, 3, stride, group=channels))
+        x, channels = relu(conv_bn(x, outputs, 1)), outputs
+    return conv(average(x), 1000, 1)
+
+
+@_net(3, 224)
+def mobilenet_v2(x: Top) -> Top:
+    x, channels = relu(conv_bn(x, 32, 3, 2)), 32
+    stages = ((16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 1), (96, 3, 2), (160, 3, 2), (320, 1, 1))
+    for outputs, depth, stride in stages:
+        for block in range(depth):
+            wide = channels if outputs == 16 else 6 * channels
+            y = relu(conv_bn(relu(conv_bn(x, wide, 1)), wide, 3, 1 if block else stride, wide))
+            y = conv_bn(y, outputs, 1)
+            x, channels = L.Eltwise(x, y) if block else y, outputs
+    return conv(average(relu(conv_bn(x, 1280, 1))), 1000, 1)
+
+
+@_net(1, 28)
+def lenet(x: Top) -> Top:
+    x = max_pool(conv(max_pool(conv(x, 20, 5, pad=0), 2), 50, 5, pad=0), 2)
+    return dense(relu(dense(x, 500)), 10)
+
+
+@_net(3, 32)
+def cifar10_quick(x: Top) -> Top:
+    x = relu(max_pool(conv(x, 32, 5)))
+    for outputs in (32, 64):
+        x = L.Pooling(relu(conv(x, outputs, 5)), pool=P.Pooling.AVE, kernel_size=3, stride=2)
+    return dense(dense(x, 64), 10)
