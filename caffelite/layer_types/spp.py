@@ -22,13 +22,13 @@ class _Level:
         self.top, self.chosen = Blob(dtype=layer.dtype), Blob()
 
     def reshape(self, shape: Shape) -> None:
-        geometry = self._geometry(shape[2:])
+        self.geometry = geometry = self._geometry_for(shape[2:])
         self.pooling = GeneralPooling(self._layer, self._layer.param.spp_param.pool, geometry)
         for blob in (self.top, self.chosen):
             blob.reshape(*shape[:2], *geometry.output_size(shape[2:]))
         self.width = extent(self.top.shape, 0)[2]
 
-    def _geometry(self, size: Shape) -> PoolingGeometry:
+    def _geometry_for(self, size: Shape) -> PoolingGeometry:
         kernel = [-(-length // self._bins) for length in size]
         pad = [(k * self._bins - length + 1) // 2 for k, length in zip(kernel, size, strict=True)]
         if pad[0] >= kernel[0] or pad[1] >= kernel[1]:
@@ -66,6 +66,11 @@ class SPPLayer(Layer):
         top[0].reshape(self._matrix if len(self._levels) > 1 else self._levels[0].top.shape)
         self._level_bottom.reshape_like(bottom[0])
         self._level_bottom.share_data(bottom[0])
+
+    @property
+    def geometries(self) -> list[PoolingGeometry]:
+        """One for each level, for the bottom's present shape."""
+        return [level.geometry for level in self._levels]
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         for level, y in self._parts(top[0].overwrite()):
