@@ -51,16 +51,21 @@ def listed_at(place: str) -> Iterator[None]:
         raise
 
 
-def unquoted(text: str) -> str:
+def _unquoted(text: str) -> str:
     """Spreadsheets put quotes around a cell, and Windows' "Copy as path" around a path."""
     return text[1:-1] if len(text) > 2 and text[0] == '"' == text[-1] else text
+
+
+def listed_path(text: str) -> str:
+    """The path with the very bytes that the list has, whatever the locale's encoding."""
+    return os.fsdecode(_unquoted(text).encode(errors="surrogateescape"))
 
 
 def read_path_list(path: str, what: str) -> list[tuple[Line, str]]:
     """The files of a list without labels. As in Caffe, one line may name several."""
     files: list[tuple[Line, str]] = []
     for line in read_lines(path, what):
-        whole, words = unquoted(line.text), line.text.split()
+        whole, words = listed_path(line.text), list(map(listed_path, line.text.split()))
         several = not os.path.exists(whole) and all(map(os.path.exists, words))
         files += [(line, name) for name in (words if several else [whole])]
     return files
@@ -105,7 +110,7 @@ def _require_odd_path(line: Line, path: str, numbers: int, label_count: int) -> 
 def _trailing_numbers(text: str) -> list[float]:
     """The numbers that end a line. The first word is always part of the path."""
     numbers = []
-    for word in map(unquoted, text.split()[:0:-1]):
+    for word in map(_unquoted, text.split()[:0:-1]):
         if not NUMBER.fullmatch(word):
             break
         numbers.append(float(word))
@@ -113,7 +118,7 @@ def _trailing_numbers(text: str) -> list[float]:
 
 
 def _path(line: Line, label_count: int) -> str:
-    return unquoted(line.text.rsplit(None, label_count)[0])
+    return listed_path(line.text.rsplit(None, label_count)[0])
 
 
 def _label_count(lines: list[Line], numbers: list[list[float]], root: str) -> int:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from caffelite.data.lists import NUMBER, Line, read_lines, unquoted
+from caffelite.data.lists import NUMBER, Line, listed_path, read_lines
 from caffelite.errors import DataError, located
 
 _LARGEST = 2**24  # Of coordinates, which are worked on in float32.
@@ -32,7 +32,7 @@ def read_window_file(name: str) -> tuple[int, list[Window]]:
         for heading in lines:
             if not heading.text.startswith("#"):
                 raise heading.fault('expected "# index", which starts each image')
-            path = unquoted(_next_line(lines, heading).text)
+            path = listed_path(_next_line(lines, heading).text)
             channels, _, _, count = _whole_numbers(lines, heading, 4)
             if channels not in (1, 3):
                 raise heading.fault(f"the image must have 1 or 3 channels, not {channels}")
