@@ -19,9 +19,11 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, given without the program's name, and return its exit status."""
+    level = logs.logger.level
     logs.init_log()
     try:
         _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
     except BrokenPipeError:  # As in `caffelite summary net.prototxt | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -30,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    finally:
+        logs.logger.setLevel(level)  # For a program that calls this and goes on.
     return 0
 
 
@@ -42,7 +46,10 @@ def _dispatch(words: list[str]) -> None:
     if name == "help":
         _dispatch([*words[:1], "-help"])
         return
-    args = _parser(name).parse(words)
+    try:
+        args = _parser(name).parse(words)
+    except SystemExit:  # The help has been printed.
+        return
     with log_flags.applied(args):
         commands.load(name).run(args)
 
@@ -78,7 +85,7 @@ def _without_command(words: list[str]) -> str:
         raise UsageError("no command is given. Run `caffelite` for a list.")
     names = commands.names()
     width = max(map(len, names), default=0)
-    lines = "".join(f"  {name:{width}}  {commands.summary(name)}\n" for name in names)
+    lines = "".join(f"  {name:{width}}  {commands.summary_of(name)}\n" for name in names)
     return (
         f"usage: caffelite COMMAND [FLAGS]\n\n{lines}\n"
         "A flag takes one dash or two, and `=` or a space. `caffelite COMMAND -help` lists them."

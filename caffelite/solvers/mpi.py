@@ -5,17 +5,18 @@ Only buffers cross the wire: mpi4py's lower-case methods would unpickle.
 
 from __future__ import annotations
 
+import atexit
 import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import TracebackType
 
 import numpy as np
 from mpi4py import MPI
-from mpi4py.run import set_abort_status
 
+from caffelite import errors
 from caffelite.core import context, cpu
 from caffelite.core.blob import Blob
 from caffelite.core.storage import Array
@@ -23,6 +24,7 @@ from caffelite.logs import logger
 from caffelite.solvers.ranks import Ranks
 
 _SMALL = 16384  # Arrays with fewer elements travel together, since each message costs a latency.
+_LAST_WORDS_SECONDS = 0.2  # An abort drops output that the launcher has not yet passed on.
 _MAX_CPUS = 8192  # Linux's own limit.
 
 
@@ -36,7 +38,8 @@ class MpiRanks(Ranks):
         host.Free()
         context.rank, context.rank_count = self.rank, self.count
         logger.addFilter(self._is_worth_logging)
-        _abort_after_uncaught_exceptions()
+        self._has_failed = False
+        atexit.register(self._abort_if_failed)
 
     def _is_worth_logging(self, record: logging.LogRecord) -> bool:
         if record.levelno >= logging.ERROR:
@@ -47,7 +50,18 @@ class MpiRanks(Ranks):
         for blob in blobs:
             self._all.Bcast(blob.modify().reshape(-1))
 
-    def broadcast_bytes(self, content: bytes) -> bytes:
+    def on_root(self, action: Callable[[], bytes | None]) -> bytes:
+        try:
+            outcome = b":" + (action() or b"") if self.is_root else b""
+        except errors.CaffeliteError as error:
+            self._broadcast_bytes(f"{type(error).__name__}:{error}".encode(errors="replace"))
+            raise
+        failure, _, content = self._broadcast_bytes(outcome).partition(b":")
+        if failure:
+            raise getattr(errors, failure.decode(), errors.CaffeliteError)(content.decode())
+        return content
+
+    def _broadcast_bytes(self, content: bytes) -> bytes:
         size = np.array([len(content)], np.int64)
         self._all.Bcast(size)
         buffer = bytearray(content if self.is_root else int(size[0]))
@@ -89,27 +103,22 @@ class MpiRanks(Ranks):
         self._all.Allreduce(MPI.IN_PLACE, array, MPI.SUM)
         array /= self.count
 
-    def wait_for_all(self) -> None:
-        self._all.Barrier()
-
     @contextmanager
     def failing_together(self) -> Iterator[None]:
         try:
             yield
-        except BaseException as error:
-            set_abort_status(1 if isinstance(error, SystemExit) else error)
+        except BaseException:
+            self._has_failed = True
             raise
+        self._has_failed = False
 
-
-def _abort_after_uncaught_exceptions() -> None:
-    """An ordinary exit would wait in MPI_Finalize for ranks that are waiting for this one."""
-    show = sys.excepthook
-
-    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        set_abort_status(error)
-        show(kind, error, trace)
-
-    sys.excepthook = hook
+    def _abort_if_failed(self) -> None:
+        """An ordinary exit would wait in MPI_Finalize for ranks that are waiting for this one."""
+        uncaught = hasattr(sys, "last_value")  # Set by the interpreter as it shows a traceback.
+        if (self._has_failed or uncaught) and not MPI.Is_finalized():
+            sys.stdout.flush()
+            time.sleep(_LAST_WORDS_SECONDS)
+            MPI.COMM_WORLD.Abort(1)
 
 
 def _share_cpus(host: MPI.Comm) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from caffelite.core.blob import Blob
@@ -22,9 +22,9 @@ class Ranks:
     def broadcast(self, blobs: Sequence[Blob]) -> None:
         """Give every rank the root's values."""
 
-    def broadcast_bytes(self, content: bytes) -> bytes:
-        """The root's content."""
-        return content
+    def on_root(self, action: Callable[[], bytes | None]) -> bytes:
+        """Let the root alone act. Every rank waits, and gets the result or caffelite's error."""
+        return action() or b""
 
     def gather_bytes(self, content: bytes) -> list[bytes]:
         """Every rank's content, in the order of the ranks."""
@@ -41,10 +41,7 @@ class Ranks:
         """
         return loss
 
-    def wait_for_all(self) -> None:
-        """Return once every rank has got here."""
-
     @contextmanager
     def failing_together(self) -> Iterator[None]:
-        """After an exception in the block, this process's exit ends the others too."""
+        """If this process exits after an exception in its last such block, it ends the others."""
         yield

@@ -55,27 +55,26 @@ class Run:
 
     def share_seeds(self) -> None:
         if self._ranks.count > 1:
-            own = layer_states.capture(self._nets).SerializeToString()
-            roots = RankState.FromString(self._ranks.broadcast_bytes(own))
-            layer_states.adopt_seeds(self._nets, roots)
+            roots = self._ranks.on_root(self._encoded_layers)
+            layer_states.adopt_seeds(self._nets, RankState.FromString(roots))
+
+    def _encoded_layers(self) -> bytes:
+        return layer_states.capture(self._nets).SerializeToString()
 
     def save(self, prefix: str) -> None:
         require_finite_weights(self._engine, self.iteration)
-        own = layer_states.capture(self._nets).SerializeToString()
         header = SolverState(
             iter=self.iteration,
             loss_window=self._losses,
-            rank=map(RankState.FromString, self._ranks.gather_bytes(own)),
+            rank=map(RankState.FromString, self._ranks.gather_bytes(self._encoded_layers())),
             **{field: getattr(self.schedule, field) for field in _SCHEDULE_FIELDS},
         )
-        if self._ranks.is_root:
-            snapshots.write(prefix, self._param, self._nets[0], header, self.updater.history)
-        self._ranks.wait_for_all()  # A rank that left now could take the root down in mid-write.
+        net, history = self._nets[0], self.updater.history
+        self._ranks.on_root(lambda: snapshots.write(prefix, self._param, net, header, history))
 
     def load(self, state_file: str) -> None:
         """After an error, everything is as it was."""
-        header = self._load_files(state_file) if self._ranks.is_root else SolverState()
-        header = SolverState.FromString(self._ranks.broadcast_bytes(header.SerializeToString()))
+        header = SolverState.FromString(self._ranks.on_root(lambda: self._load_files(state_file)))
         if not self._ranks.is_root:
             self._restore_layers(header)
         self.share_weights()
@@ -89,7 +88,8 @@ class Run:
                 *(state_file, len(header.rank), self._ranks.count),
             )
 
-    def _load_files(self, state_file: str) -> SolverState:
+    def _load_files(self, state_file: str) -> bytes:
+        """Returns the encoded header."""
         stored = read_state(state_file, self.updater.history)
         before = layer_states.capture(self._nets)
         try:
@@ -103,7 +103,7 @@ class Run:
         with np.errstate(over="ignore"):
             for blob, values in zip(self.updater.history, stored.history, strict=True):
                 blob.overwrite()[...] = values.reshape(blob.shape)
-        return stored.header
+        return stored.header.SerializeToString()
 
     def _restore_layers(self, header: SolverState) -> None:
         if header.rank:  # Caffe's own snapshots have none.

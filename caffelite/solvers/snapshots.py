@@ -68,6 +68,8 @@ def write(
     with atomic_write(state_file) as new_state:
         with new_state.open("wb") as stream:
             stream.writelines(pieces)
+            stream.flush()
+            os.fsync(stream.fileno())  # Some disks admit only now that they are full.
         with atomic_write(weights_file) as new_weights:
             _save_weights(net, new_weights, weights_file, hdf5, param.snapshot_diff)
             # An earlier run's state must never stand beside weights that are not its own.

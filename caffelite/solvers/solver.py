@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -53,7 +52,6 @@ class Solver:
         self._ranks = world()
         self._callbacks: list[tuple[Callback, Callback]] = []
         self._checked = SolverParameter()
-        self._prepared_prefix: str | None = None
         self._has_run = False
         self._snapshot_iteration: int | None = None
         with self._ranks.failing_together():
@@ -80,8 +78,7 @@ class Solver:
             if index in node.layer.frozen_params
         ]
         self._run = Run(param, [self._net, *self._test_nets], self._ranks)
-        if self._ranks.is_root:
-            self._load_first_weights()
+        self._ranks.on_root(self._load_first_weights)
         self._run.share_weights()
         self._run.share_seeds()
         logger.info("Solver scaffolding done.")
@@ -208,10 +205,7 @@ class Solver:
     def _prepare_snapshots(self) -> str:
         with located(file=self._file):
             prefix = snapshots.prefix_of(self._param, self._file)
-            folder_is_gone = not os.path.isdir(os.path.dirname(prefix) or ".")
-            if self._ranks.is_root and (prefix != self._prepared_prefix or folder_is_gone):
-                snapshots.prepare_folder(prefix)
-                self._prepared_prefix = prefix
+            self._ranks.on_root(lambda: snapshots.prepare_folder(prefix))
         return prefix
 
     # The loop
@@ -220,9 +214,9 @@ class Solver:
         """Returns false if a signal has stopped it."""
         param = self._param
         self._snapshot_iteration = None
-        if param.snapshot and self._prepared_prefix is None:
-            self._prepare_snapshots()
         if not self._has_run:
+            if param.snapshot:
+                self._prepare_snapshots()
             self._run.share_weights()  # A script may have loaded or edited them on one rank.
             self._has_run = True
         while self.iter < end:

@@ -30,7 +30,7 @@ def load(name: str) -> Command:
     return cast(Command, importlib.import_module(f"{__name__}.{name}"))
 
 
-def summary(name: str) -> str:
+def summary_of(name: str) -> str:
     """The first line of a command's docstring, read without importing it."""
     source = resources.files(__name__).joinpath(f"{name}.py").read_bytes()
     return (ast.get_docstring(ast.parse(source)) or "").partition("\n")[0]

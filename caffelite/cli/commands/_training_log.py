@@ -11,7 +11,8 @@ LOSS, SCORE, RATE = "loss", "score", "learning rate"
 
 _NUMBER = r"([-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf))"
 _ITERATION = re.compile(
-    rf"Iteration (\d{{1,10}})(?: \([^()]*\))?, (?:(loss|lr) = {_NUMBER}|Testing net(?: \(#(\d+)\))?)"
+    r"Iteration (\d{1,10})(?: \([^()]*\))?, "
+    rf"(?:(loss|lr) = {_NUMBER}|Testing net(?: \(#(\d+)\))?)"
 )
 _OUTPUT = re.compile(rf"(Train|Test) net output #\d+: (.*?) = {_NUMBER}( \(\* \S+ = \S+ loss\))?$")
 _PREFIX = re.compile(r"[IWEF]\d{4,8} [\d:.]+ +\d+ \S+\] +")

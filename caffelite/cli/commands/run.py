@@ -32,5 +32,6 @@ def run(args: Namespace) -> None:
         runpy.run_path(script, run_name="__main__")
     except (CaffeliteError, OSError, MemoryError) as error:
         # A command shows these without a traceback, but a script's author needs the line.
+        sys.last_value = error  # As the interpreter would; other ranks must not wait for this one.
         sys.excepthook(type(error), error, error.__traceback__)
         raise SystemExit(1) from None

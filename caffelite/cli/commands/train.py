@@ -5,6 +5,7 @@ Under mpiexec, the processes train one net together. A second Ctrl-C quits witho
 
 from __future__ import annotations
 
+import os
 import signal
 from argparse import Namespace
 from pathlib import Path
@@ -72,11 +73,10 @@ def solve_with_progress(solver: Solver) -> None:
 
 def _newest_state(loaded: LoadedSolver, ranks: Ranks) -> str:
     prefix = snapshots.prefix_of(*loaded)
-    found = (snapshots.newest(prefix) if ranks.is_root else None) or ""
-    state = ranks.broadcast_bytes(found.encode(errors="surrogateescape"))
+    state = os.fsdecode(ranks.on_root(lambda: os.fsencode(snapshots.newest(prefix) or "")))
     if not state:
         logger.info("There is no snapshot %s_iter_*.solverstate; starting afresh.", prefix)
-    return state.decode(errors="surrogateescape")
+    return state
 
 
 def _apply_flags(param: SolverParameter, args: Namespace, resuming: bool) -> None:

@@ -46,15 +46,16 @@ def write_all(sample: Sample, iterations: int) -> None:
     """Into the working directory."""
     write_definitions(Path(), iterations, test_iter=len(sample.test_labels) // 100)
     Path(CREDIT).write_text(_text(CREDIT), "utf-8")
-    _write_database("train_lmdb", sample.train_images, sample.train_labels)
-    _write_database("test_lmdb", sample.test_images, sample.test_labels)
+    write_database(Path("train_lmdb"), sample.train_images[:, None], sample.train_labels)
+    write_database(Path("test_lmdb"), sample.test_images[:, None], sample.test_labels)
 
 
 def _text(name: str) -> str:
     return _BUNDLED.joinpath(name).read_text("utf-8")
 
 
-def _write_database(name: str, images: Array, labels: Array) -> None:
-    with create_database(name, "lmdb") as database:
+def write_database(path: Path, images: Array, labels: Array) -> None:
+    """An LMDB of uint8 images, (N, C, H, W)."""
+    with create_database(str(path), "lmdb") as database:
         for index, label in enumerate(labels.tolist()):
-            database.put(b"%08d" % index, raw_datum(images[index, None], label))
+            database.put(b"%08d" % index, raw_datum(images[index], label))

@@ -1,0 +1,296 @@
+import errno
+import os
+import re
+import resource
+import shutil
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import caffelite
+from caffelite.errors import CaffeliteError, FileError, ShapeError
+from caffelite.proto.caffe_pb2 import NetParameter, SolverState
+from caffelite.solvers import snapshots
+from tests.solvers.helpers import (
+    REGRESSION,
+    RESTLESS,
+    RESTLESS_SETTINGS,
+    TRAIN,
+    files_here,
+    finish,
+    make_solver,
+    read_until,
+    run,
+    started,
+    weights_in,
+    weights_of,
+    write_database,
+    write_solver,
+)
+
+FIXTURES = Path(__file__).parent / "fixtures"
+formats = pytest.mark.parametrize(
+    ("form", "ending"), [("snapshot_format: BINARYPROTO", ""), ("snapshot_format: HDF5", ".h5")]
+)
+
+
+def reported(log):
+    """The losses, rates and test scores that were logged, without the timings."""
+    lines = [re.sub(r" \(\S+ iter/s.*?\)", "", line) for line in log.messages if " = " in line]
+    log.clear()
+    return lines
+
+
+@formats
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_resumed_run_repeats_the_unbroken_one(form, ending, dtype, log):
+    write_database()
+    settings = f"{RESTLESS_SETTINGS} {form} display: 1"
+    unbroken = make_solver(settings, RESTLESS, dtype=dtype)
+    unbroken.step(17)
+    unbroken.snapshot()
+    log.clear()
+    unbroken.step(30)
+    expected = reported(log)
+
+    resumed = make_solver(f"{settings} random_seed: 99", RESTLESS, dtype=dtype)
+    resumed.step(3)
+    resumed.restore(Path(f"m_iter_17.solverstate{ending}"))
+    log.clear()
+    resumed.step(30)
+
+    assert reported(log) == expected
+    assert any("Plateau" in line for line in expected)
+    assert weights_of(resumed.net).tobytes() == weights_of(unbroken.net).tobytes()
+
+
+def test_recurrent_state_is_resumed():
+    net = """
+    layer { name: "feed" type: "DummyData" top: "x" top: "cont" dummy_data_param {
+      shape { dim: 2 dim: 1 dim: 3 } shape { dim: 2 dim: 1 }
+      data_filler { type: "gaussian" } data_filler { value: 1 } } }
+    layer { name: "lstm" type: "LSTM" bottom: "x" bottom: "cont" top: "h" loss_weight: 1
+      recurrent_param { num_output: 2 weight_filler { type: "xavier" } } }"""
+    unbroken = make_solver("snapshot: 2", net)
+    unbroken.step(3)
+    resumed = make_solver(net=net)
+    resumed.restore("m_iter_2.solverstate")
+    resumed.step(1)
+    np.testing.assert_array_equal(weights_of(resumed.net), weights_of(unbroken.net))
+
+
+def test_kill_9_at_random_moments_changes_no_bit():
+    write_database()
+    write_solver(f'{RESTLESS_SETTINGS} max_iter: 120 snapshot_prefix: "whole"', RESTLESS)
+    run(TRAIN)
+    write_solver(f"{RESTLESS_SETTINGS} max_iter: 120 snapshot: 3", RESTLESS)
+    rng, reached = np.random.default_rng(0), []
+    while len(reached) < 5 and not os.path.exists("m_iter_120.solverstate"):
+        with started([*TRAIN, "-resume"]) as child:
+            read_until(child, "Snapshotting to")
+            time.sleep(rng.uniform(0, 0.03))
+        reached.append(snapshots.newest("m"))
+    assert "Resuming from m_iter_" in run([*TRAIN, "-resume"]) or not any(reached)
+    assert reached[0] != "m_iter_120.solverstate"
+    assert weights_in("m_iter_120.caffemodel").tobytes() == (
+        weights_in("whole_iter_120.caffemodel").tobytes()
+    )
+
+
+def test_a_state_never_stands_beside_another_runs_weights(monkeypatch):
+    """Looks at the folder after each rename, which is what a kill would leave."""
+    make_solver("max_iter: 2").solve()
+    old, seen, replace = files_here(), [], Path.replace
+    monkeypatch.setattr(Path, "replace", lambda *a: (replace(*a), seen.append(files_here())))
+    make_solver("max_iter: 2 random_seed: 2").solve()
+    names = "m_iter_2.caffemodel", "m_iter_2.solverstate"
+    whole = [tuple(map(each.get, names)) for each in (old, files_here())]
+    pairs = [tuple(map(each.get, names)) for each in seen]
+    assert whole[0][0] != whole[1][0]
+    assert whole[1] in pairs
+    assert all(pair in whole or pair[1] is None for pair in pairs)
+
+
+@formats
+@pytest.mark.parametrize("room", [0.2, 0.99], ids=["for neither", "almost for both"])
+def test_a_full_disk_leaves_the_older_snapshot_and_no_litter(form, ending, room):
+    make_solver(f"{form} max_iter: 2").solve()
+    before, solver = files_here(), make_solver(f"{form} random_seed: 2")
+    solver.step(2)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    size = int(room * max(map(len, before.values())))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        with pytest.raises(FileError, match=r"^m_iter_2\.\S+: cannot write"):
+            solver.snapshot()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert files_here() == before
+    solver.snapshot()
+    assert files_here().keys() == before.keys()
+    assert files_here() != before
+
+
+def test_a_disk_that_fills_up_only_at_the_flush_loses_nothing_either(monkeypatch):
+    make_solver("max_iter: 2").solve()
+    before, fsync = files_here(), os.fsync
+    state_size = len(before["m_iter_2.solverstate"])
+
+    def fail_for_the_state(descriptor):
+        if os.fstat(descriptor).st_size == state_size:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", fail_for_the_state)
+    with pytest.raises(FileError, match="No space"):
+        make_solver("max_iter: 2 random_seed: 2").solve()
+    assert files_here() == before
+
+
+def test_the_folder_is_made_before_the_first_iteration():
+    solver, seen = make_solver('max_iter: 1 snapshot_prefix: "a/b/m"'), []
+    solver.add_callback(lambda: seen.append(os.listdir("a/b")), lambda: None)
+    solver.solve()
+    assert seen == [[]]
+    assert sorted(os.listdir("a/b")) == ["m_iter_1.caffemodel", "m_iter_1.solverstate"]
+
+
+@pytest.mark.parametrize("prefix", ["file/m", "x" * 250])
+@pytest.mark.parametrize("settings", ["", "snapshot: 3 snapshot_after_train: false"])
+def test_an_unusable_prefix_is_refused_before_the_first_iteration(prefix, settings):
+    Path("file").touch()
+    solver = make_solver(f'max_iter: 5 snapshot_prefix: "{prefix}" {settings}')
+    with pytest.raises(FileError, match="snapshot_prefix"):
+        solver.solve()
+    assert solver.iter == 0
+
+
+@pytest.mark.parametrize(("prefix", "expected"), [("", "solver"), ("out/", "out/solver")])
+def test_a_missing_prefix_or_a_folder_takes_the_solvers_name(prefix, expected):
+    write_solver(f'snapshot_prefix: "{prefix}"')
+    caffelite.get_solver("solver.prototxt").snapshot()
+    assert os.path.exists(f"{expected}_iter_0.solverstate")
+
+
+@formats
+@pytest.mark.parametrize("fate", ["moved", "moved and trained again", "renamed"])
+def test_a_snapshot_resumes_after_it_has_moved(form, ending, fate):
+    settings = f'{form} max_iter: 3 snapshot_prefix: "run/m"'
+    first = make_solver(settings)
+    first.solve()
+    os.rename("run", "kept")
+    stem = "kept/best" if fate == "renamed" else "kept/m_iter_3"
+    for kind in ("solverstate", "caffemodel"):
+        os.rename(f"kept/m_iter_3.{kind}{ending}", f"{stem}.{kind}{ending}")
+    if "again" in fate:
+        make_solver(f"{settings} random_seed: 2").solve()
+    solver = make_solver(settings)
+    solver.solve(f"{stem}.solverstate{ending}")
+    np.testing.assert_array_equal(weights_of(solver.net), weights_of(first.net))
+
+
+def test_the_newest_is_the_highest_iteration_of_exactly_this_prefix():
+    assert snapshots.newest("absent/m") is None
+    for name in ("9.solverstate", "10.solverstate.h5", "11.caffemodel", "1_iter_12.solverstate"):
+        Path(f"m+_iter_{name}").touch()
+    Path("mm_iter_13.solverstate").touch()
+    assert snapshots.newest("m+") == "m+_iter_10.solverstate.h5"
+
+
+@formats
+def test_a_failed_restore_says_why_and_changes_nothing(form, ending):
+    wide = REGRESSION.replace("dim: 3", "dim: 5")
+    make_solver(f'{form} max_iter: 1 type: "Adam" snapshot_prefix: "adam"').solve()
+    make_solver(f'{form} max_iter: 1 snapshot_prefix: "wide"', wide).solve()
+    make_solver(f"{form} max_iter: 1").solve()
+    os.rename(f"m_iter_1.caffemodel{ending}", "weights")
+    twin = make_solver("momentum: 0.9")
+    twin.step(4)
+    solver = make_solver("momentum: 0.9")
+    solver.step(2)
+    for name, error, message in [
+        (f"adam_iter_1.solverstate{ending}", ShapeError, "4 history blob.*needs 2"),
+        (f"wide_iter_1.solverstate{ending}", ShapeError, r"\(2, 5\).*\(2, 3\)"),
+        (f"m_iter_1.solverstate{ending}", FileError, "weights are missing"),
+        ("weights", FileError, "weights"),
+        ("absent", FileError, "no such file"),
+    ]:
+        with pytest.raises(error, match=f"^{name}: .*{message}"):
+            solver.restore(name)
+    solver.step(2)
+    np.testing.assert_array_equal(weights_of(solver.net), weights_of(twin.net))
+
+
+def test_a_state_that_is_cut_short_anywhere_is_refused():
+    solver = make_solver("max_iter: 1")
+    solver.solve()
+    content = Path("m_iter_1.solverstate").read_bytes()
+    for size in range(len(content)):
+        Path("short").write_bytes(content[:size])
+        with pytest.raises(CaffeliteError, match=r"^short: "):
+            solver.restore("short")
+
+
+def test_a_damaged_state_gives_a_result_or_one_of_our_errors():
+    write_database()
+    solver = make_solver(f"{RESTLESS_SETTINGS} max_iter: 1", RESTLESS)
+    solver.solve()
+    content, rng, refused = Path("m_iter_1.solverstate").read_bytes(), np.random.default_rng(0), 0
+    for _ in range(150):
+        damaged = bytearray(content)
+        damaged[rng.integers(700)] = rng.integers(256)
+        Path("damaged").write_bytes(damaged)
+        try:
+            solver.restore("damaged")
+            solver.step(1)
+        except CaffeliteError:
+            refused += 1
+    assert 0 < refused < 150
+
+
+def test_the_binary_files_hold_what_caffe_reads():
+    solver = make_solver('max_iter: 3 snapshot_diff: true lr_policy: "step" stepsize: 1 gamma: 1')
+    solver.solve()
+    state = SolverState.FromString(Path("m_iter_3.solverstate").read_bytes())
+    model = NetParameter.FromString(Path("m_iter_3.caffemodel").read_bytes())
+    assert (state.iter, state.learned_net, state.current_step) == (3, "m_iter_3.caffemodel", 2)
+    step = solver.net.params["fit"][0].diff.ravel().tolist()
+    assert list(state.history[0].data) == list(model.layer[1].blobs[0].diff) == step
+
+
+def test_the_hdf5_state_holds_what_caffe_reads():
+    make_solver('max_iter: 3 snapshot_format: HDF5 type: "Adam"').solve()
+    with h5py.File("m_iter_3.solverstate.h5") as file:
+        assert file["iter"][()].tolist() == [3]
+        assert file["learned_net"][()] == b"m_iter_3.caffemodel.h5"
+        assert file["learned_net"].dtype.itemsize == len("m_iter_3.caffemodel.h5") + 1
+        assert [file[f"history/{i}"].shape for i in range(4)] == [(2, 3), (2,)] * 2
+
+
+@pytest.mark.parametrize("ending", ["", ".h5"])
+@pytest.mark.parametrize("writer", ["caffelite_1.0", "caffe_1.0"])
+def test_snapshots_of_earlier_versions_still_resume(writer, ending):
+    """fixtures/README.md says how they were made."""
+    shutil.copytree(FIXTURES / writer, ".", dirs_exist_ok=True)
+    solver = caffelite.get_solver("solver.prototxt")
+    solver.restore(f"m_iter_3.solverstate{ending}")
+    np.testing.assert_array_equal(weights_of(solver.net), weights_in("m_iter_3.caffemodel"))
+    solver.step(3)
+    # Another instruction set rounds otherwise; a wrong batch, history or rate would be far off.
+    np.testing.assert_allclose(
+        weights_of(solver.net), weights_in("m_iter_6.caffemodel"), 1e-4, 1e-6
+    )
+
+
+def test_resume_starts_afresh_from_the_weights_and_later_ignores_them():
+    base = make_solver("random_seed: 9").net
+    base.save("base.caffemodel")
+    write_solver("max_iter: 0")
+    with started([*TRAIN, "-resume", "-weights", "base.caffemodel"]) as child:
+        assert "starting afresh" in finish(child)
+    np.testing.assert_array_equal(weights_in("m_iter_0.caffemodel"), weights_of(base))
+    os.remove("base.caffemodel")
+    assert "Resuming from m_iter_0" in run([*TRAIN, "-resume", "-weights", "base.caffemodel"])
