@@ -51,7 +51,7 @@ class BoxLayer(Layer):
     """A layer that makes boxes, through which no gradient flows."""
 
     backward_reads_top = False
-    pads_rows = False  # With zeros, up to the most that the settings allow, as OpenCV does.
+    like_opencv = False  # An image's rows go by score, and zero rows fill up to the most allowed.
 
     def size_tops(self, top: Blobs, count: int) -> None:
         """Shape the tops for this many boxes, if their number depends on the bottoms' values."""

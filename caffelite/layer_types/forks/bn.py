@@ -36,6 +36,7 @@ def bn_layer(param: LayerParameter) -> Layer:
 
     PSPNet's kind has the blobs slope, bias, mean and variance. In TRAIN, unless `frozen`, it uses
     the batch's statistics and sets stored = `momentum` * stored + (1 - `momentum`) * batch.
+    A `frozen` layer learns nothing.
     """
     given = {field.name for field, _ in param.bn_param.ListFields()}
     if given & _SEGNET_FIELDS and given & _PSPNET_FIELDS:
@@ -43,8 +44,9 @@ def bn_layer(param: LayerParameter) -> Layer:
             f"bn_param mixes SegNet's {sorted(given & _SEGNET_FIELDS)} "
             f"with PSPNet's {sorted(given & _PSPNET_FIELDS)}"
         )
-    is_segnet = given & _SEGNET_FIELDS or len(param.top) > 1
-    return SegNetBNLayer(param) if is_segnet else PSPNetBNLayer(param)
+    if given & _SEGNET_FIELDS or len(param.top) > 1:
+        return SegNetBNLayer(param)
+    return FrozenBNLayer(param) if param.bn_param.frozen else PSPNetBNLayer(param)
 
 
 class BNLayer(Layer):
@@ -202,9 +204,6 @@ class PSPNetBNLayer(BNLayer):
         make_param(self, shape, None)
         make_param(self, shape, None, default=1 if settings.frozen else 0)
 
-    def learns(self, param_index: int) -> bool:
-        return not self.param.bn_param.frozen and super().learns(param_index)
-
     def stored_statistics(self) -> tuple[Array, Array]:
         return self._vector(2), self._vector(3)
 
@@ -213,6 +212,13 @@ class PSPNetBNLayer(BNLayer):
         for blob, batch in zip(self.blobs[2:], (mean, variance), strict=True):
             stored = blob.modify().ravel()
             stored[...] = momentum * stored + (1 - momentum) * batch
+
+
+class FrozenBNLayer(PSPNetBNLayer):
+    frozen_params = frozenset(range(4))
+
+    def learns(self, param_index: int) -> bool:
+        return False
 
 
 def _channel_sum(values: Array) -> Array:

@@ -75,7 +75,7 @@ class DetectionOutputLayer(BoxLayer):
         found = [self._detect(n, offsets[n], scores[n], priors) for n in range(num)]
         rows = np.concatenate([np.empty((0, _COLUMNS)), *found])
         length = len(rows)
-        if self.pads_rows:
+        if self.like_opencv:
             length = max(length, num * self.settings.keep_top_k, 1)
         elif not length:
             rows, length = np.full((num, _COLUMNS), -1.0), num
@@ -98,10 +98,12 @@ class DetectionOutputLayer(BoxLayer):
             eta=settings.nms_param.eta,
             skipped_class=settings.background_label_id,
         )
-        if 0 <= settings.keep_top_k < len(labels):
-            ranking = np.argsort(-scores[indices, labels], kind="stable")
-            best = np.sort(ranking[: settings.keep_top_k])
-            labels, indices = labels[best], indices[best]
+        best = np.argsort(-scores[indices, labels], kind="stable")
+        if settings.keep_top_k >= 0:
+            best = best[: settings.keep_top_k]
+        if not self.like_opencv:
+            best.sort()
+        labels, indices = labels[best], indices[best]
         rows = np.empty((len(labels), _COLUMNS))
         rows[:, 0], rows[:, 1], rows[:, 2] = image, labels, scores[indices, labels]
         rows[:, 3:] = decoded[indices, 0 if settings.share_location else labels]

@@ -77,8 +77,10 @@ class ProposalLayer(BoxLayer):
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         settings, info = self.settings, bottom[2].read().ravel()
-        if not np.isfinite(info).all():
-            raise DataError(f"the image's height, width and scale are {info.tolist()}")
+        if not (np.isfinite(info).all() and info[:2].min() >= 1):
+            raise DataError(
+                f"the third bottom must hold the image's height, width and scale, not {info.tolist()}"
+            )
         scores = bottom[0].read()[0, len(self._anchors) :].transpose(1, 2, 0).reshape(-1, 1)
         regions = self._decode(bottom[1].read()[0])
         np.clip(regions, 0, np.tile(info[1::-1] - 1, 2), out=regions)
@@ -94,7 +96,7 @@ class ProposalLayer(BoxLayer):
             limit=settings.post_nms_topn,
             pixel=1,
         )
-        rows = np.zeros((settings.post_nms_topn if self.pads_rows else len(kept), 6))
+        rows = np.zeros((settings.post_nms_topn if self.like_opencv else len(kept), 6))
         rows[: len(kept), 1:] = np.hstack([regions[kept, 0], scores[kept]])
         self.size_tops(top, len(rows))
         for blob, columns in zip(top, (rows[:, :5], rows[:, 5]), strict=False):
