@@ -1,0 +1,208 @@
+"""The same calls on caffelite.dnn and on cv2.dnn."""
+
+import threading
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from caffelite import dnn
+from caffelite.errors import FileError, ShapeError, UsageError
+from tests.small_nets import inputs, layer, save_random_model, ssd
+
+CONV = "convolution_param { num_output: 4 kernel_size: 3 }"
+BRANCHING = (
+    inputs(data=(1, 3, 8, 8))
+    + layer("Convolution", "data", "conv", CONV)
+    + layer("Scale", "conv", "conv", "scale_param { bias_term: true }", name="scale")
+    + layer("ReLU", "conv", "conv", name="relu")
+    + layer("Slice", "conv", "left right", name="slice")
+    + layer("Sigmoid", "left", "a", name="twin")
+    + layer("TanH", "left", "b", name="twin")
+    + layer("Reshape", "right", "line", "reshape_param { shape { dim: -1 } }")
+    + layer("Eltwise", "a b", "sum")
+    + layer("Silence", "sum", "", name="silence")
+)
+
+
+def both(text, folder):
+    files = save_random_model(text, folder)
+    return dnn.readNetFromCaffe(*files), cv2.dnn.readNetFromCaffe(*files)
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def assert_close(ours, theirs):
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-5 * np.abs(theirs).max())
+
+
+def assert_same_forward(nets, *arguments):
+    assert_close(*(net.forward(*arguments) for net in nets))
+
+
+@pytest.fixture
+def nets(tmp_path):
+    pair = both(BRANCHING, tmp_path)
+    for net in pair:
+        net.setInput(noise(2, 3, 9, 7))
+    return pair
+
+
+def test_layers_are_listed_as_in_opencv(nets):
+    ours, theirs = nets
+    assert ours.getLayerNames() == theirs.getLayerNames()
+    assert ours.getUnconnectedOutLayersNames() == theirs.getUnconnectedOutLayersNames()
+    np.testing.assert_array_equal(*(net.getUnconnectedOutLayers() for net in nets), strict=True)
+    for name in (*theirs.getLayerNames(), "data", "left"):
+        assert ours.getLayerId(name) == theirs.getLayerId(name)
+    assert (ours.getLayer(2).name, ours.getLayer("scale").type) == ("scale", "Scale")
+    assert not ours.empty()
+
+
+def test_forward_gives_each_layers_own_value(nets):
+    ours, theirs = nets
+    theirs.enableFusion(False)  # Else it gives a fused layer the value of its successor.
+    assert_same_forward(nets)
+    for name in ours.getLayerNames():
+        assert_same_forward(nets, name)
+    names = ["relu", "conv", "sum", "scale", "conv"]
+    results = ours.forward(names)
+    assert isinstance(results, tuple)
+    for name, result in zip(names, results, strict=True):
+        assert_close(result, theirs.forward(name))
+    assert results[1].min() < 0
+
+
+def test_the_default_forward_is_one_pass_of_the_whole_plan(nets, monkeypatch):
+    engine, spans = nets[0]._engine(), []
+    monkeypatch.setattr(engine, "forward", lambda *span: spans.append(span))
+    nets[0].forward()
+    nets[0].forward("line")
+    nets[0].forward("relu")
+    whole = (0, len(engine.nodes) - 1)
+    assert spans == [whole, whole, (0, 3)]
+
+
+def test_results_and_inputs_are_copies(tmp_path):
+    text = inputs(x=(1, 2)) + layer("Power", "x", "x", "power_param { shift: 1 }", name="add")
+    net, x = dnn.readNetFromCaffe(text.encode()), np.zeros((1, 2), np.float32)
+    net.setInput(x)
+    x += 10
+    first, again = net.forward(), net.forward()
+    net.setInput(x)
+    assert [y.tolist() for y in (net.forward(), first, again)] == [[[11, 11]], [[1, 1]], [[1, 1]]]
+
+
+def test_set_input_by_name_with_scale_and_mean(tmp_path):
+    nets = both(inputs(p=(1, 3, 2, 2), q=(1, 3, 2, 2)) + layer("Eltwise", "p q", "y"), tmp_path)
+    for net in nets:
+        net.setInput(np.arange(12, dtype=np.uint8).reshape(1, 3, 2, 2), "q", 0.5, (1, 2, 3))
+        net.setInput(noise(1, 3, 2, 2))
+        net.setPreferableBackend(dnn.DNN_BACKEND_OPENCV)
+        net.setPreferableTarget(dnn.DNN_TARGET_CPU)
+    assert_same_forward(nets)
+    assert nets[0].getPerfProfile()[0] > 0
+
+
+def test_a_definition_without_input_shapes(tmp_path):
+    conv = layer("Convolution", "data", "conv", CONV)
+    _, caffemodel = save_random_model(inputs(data=(1, 3, 8, 8)) + conv, tmp_path)
+    (tmp_path / "bare.prototxt").write_text(f'input: "data"\n{conv}')
+    nets = [m.readNet(str(tmp_path / "bare.prototxt"), caffemodel) for m in (dnn, cv2.dnn)]
+    assert nets[0].getLayerNames() == ("conv",)
+    for net in nets:
+        net.setInput(noise(1, 3, 5, 6))
+    assert_same_forward(nets)
+
+
+def test_weights_are_read_and_set_in_loose_shapes(nets):
+    for ours, theirs in zip(*(net.getLayer(1).blobs for net in nets), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    for net in nets:
+        net.getLayer(net.getLayerId("conv")).blobs = [noise(4, 3, 3, 3)]
+        net.getLayer(net.getLayerId("scale")).blobs = [noise(1, 4), noise(4, 1)]
+    assert_same_forward(nets)
+
+
+@pytest.mark.parametrize("threshold", [0.4, 0.8, 2])
+def test_detections_go_by_score_and_are_padded_with_zero_rows(threshold, tmp_path):
+    nets = both(ssd(detection=f"keep_top_k: 20 confidence_threshold: {threshold}"), tmp_path)
+    for net in nets:
+        net.setInput(noise(2, 3, 24, 32))
+    assert_same_forward(nets)
+
+
+def test_proposals_are_padded_with_zero_rows(tmp_path):
+    text = inputs(scores=(1, 4, 3, 3), offsets=(1, 8, 3, 3), info=(1, 3))
+    settings = "proposal_param { ratio: 1 scale: [2, 4] post_nms_topn: 30 min_size: 1 }"
+    nets = both(text + layer("Proposal", "scores offsets info", "rois", settings), tmp_path)
+    for net in nets:
+        net.setInput(np.abs(noise(1, 4, 3, 3)), "scores")
+        net.setInput(noise(1, 8, 3, 3) / 10, "offsets")
+        net.setInput(np.array([[48, 48, 1]], np.float32), "info")
+    ours, theirs = (net.forward() for net in nets)
+    assert ours.shape == theirs.shape == (30, 5)
+    assert ours[0].any()
+    assert not ours[-1].any()
+
+
+def test_every_way_to_name_the_files(tmp_path):
+    prototxt, caffemodel = save_random_model(BRANCHING, tmp_path)
+    text, weights = Path(prototxt).read_bytes(), np.fromfile(caffemodel, np.uint8)
+    renamed = tmp_path / "deploy.prototxt.txt"
+    renamed.write_bytes(text)
+    for net in (
+        dnn.readNet(renamed, caffemodel),
+        dnn.readNet(caffemodel, str(renamed)),
+        dnn.readNet(model=caffemodel, config=prototxt, framework="Caffe"),
+        dnn.readNet("caffe", weights, text),
+        dnn.readNetFromCaffe(bytearray(text), weights),
+        dnn.readNetFromCaffe(prototxt=prototxt, caffeModel=caffemodel),
+        dnn.readNetFromCaffe(bufferProto=text, bufferModel=weights),
+    ):
+        expected = cv2.dnn.readNet(prototxt, caffemodel).getLayer(1).blobs[0]
+        np.testing.assert_array_equal(net.getLayer(1).blobs[0], expected)
+    assert not dnn.readNetFromCaffe(prototxt, "").getLayer(1).blobs[0].any()
+
+
+def test_mistakes_are_explained(tmp_path):
+    prototxt, caffemodel = save_random_model(BRANCHING, tmp_path)
+    net = dnn.readNet(prototxt, caffemodel)
+    for call, error, message in [
+        (lambda: dnn.readNetFromCaffe(caffemodel, prototxt), FileError, "net.caffemodel"),
+        (lambda: dnn.readNetFromCaffe("a: b"), FileError, "no such file"),
+        (lambda: dnn.readNet(prototxt, caffemodel, "darknet"), UsageError, "darknet"),
+        (lambda: dnn.readNetFromCaffe(), UsageError, "prototxt"),
+        (lambda: net.forward(), UsageError, "call setInput"),
+        (lambda: net.setInput(noise(1), "image"), UsageError, r"inputs are \['data'\]"),
+        (lambda: net.setInput(None), UsageError, "array of numbers"),
+        (lambda: net.forward("relu1"), UsageError, 'no layer called "relu1".*"relu"'),
+        (lambda: net.getLayer(-1), UsageError, "from 1 to 9"),
+        (lambda: setattr(net.getLayer(1), "blobs", [noise(5)]), ShapeError, r"\(4, 3, 3, 3\)"),
+        (lambda: (net.setInput(noise(1, 8, 8, 3)), net.forward()), ShapeError, 'layer "conv"'),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    net.setInput(noise(1, 3, 8, 8))
+    assert net.forward().shape == (1, 2, 6, 6)
+
+
+def test_each_thread_gets_the_result_of_its_own_input():
+    net = dnn.readNetFromCaffe((inputs(x=(1, 1)) + layer("AbsVal", "x", "y")).encode())
+    all_set, results = threading.Barrier(3), {}
+
+    def work(value):
+        net.setInput([[value]])
+        all_set.wait(timeout=30)
+        results[value] = net.forward().item()
+
+    threads = [threading.Thread(target=work, args=(value,)) for value in (1, 2, 3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert results == {1: 1, 2: 2, 3: 3}
