@@ -1,0 +1,128 @@
+"""The layers that make boxes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from caffelite._kernels.boxes import Coding
+from caffelite.errors import DefinitionError
+from caffelite.export.converters.site import Site, converts, fixed
+from caffelite.export.graph import END, FLOAT, Tensor
+from caffelite.layer_types.forks.detection_output import DetectionOutputLayer
+from caffelite.layer_types.forks.prior_box import PriorBoxLayer
+from caffelite.layer_types.forks.proposal import ProposalLayer
+
+
+@converts(PriorBoxLayer)
+def prior_box(layer: PriorBoxLayer, site: Site) -> Tensor:
+    for dims in site.bottom_dims:
+        fixed(dims[2:])
+    return site.graph.constant(layer.priors(site.node.bottom))
+
+
+@converts(DetectionOutputLayer)
+def detection_output(layer: DetectionOutputLayer, site: Site) -> Tensor:
+    settings, graph, count = layer.settings, site.graph, layer.prior_count
+    labels = [c for c in range(settings.num_classes) if c != settings.background_label_id]
+    visited = count if layer.top_k < 0 else min(layer.top_k, count)
+    if settings.nms_param.eta != 1 and settings.nms_param.nms_threshold > 0.5:
+        raise DefinitionError("ONNX's NonMaxSuppression has no eta; remove it from nms_param")
+    if not (labels and visited and settings.keep_top_k):
+        raise DefinitionError("with these settings it can never detect anything")
+
+    scores = site.inputs[1].reshape(0, count, -1).transpose(0, 2, 1).take(labels, axis=1)
+    scores, order = graph.ops("TopK", 2, scores, [visited], axis=2)  # (N, labels, visited)
+    boxes = _ssd_boxes(layer, site)
+    if settings.share_location:
+        boxes = boxes.reshape(0, count, 4).op("GatherND", order.unsqueeze([3]), batch_dims=1)
+    else:
+        boxes = boxes.take(labels, axis=1).op("GatherND", order.unsqueeze([3]), batch_dims=2)
+
+    kept = _mark_survivors(layer, boxes.reshape(-1, visited, 4), scores.reshape(-1, 1, visited))
+    kept = kept.reshape(-1, len(labels) * visited)
+    if 0 <= settings.keep_top_k < len(labels) * visited:
+        values, best = graph.ops("TopK", 2, kept, [settings.keep_top_k], axis=1)
+        kept = _nothing_like(kept).op("ScatterElements", best, values, axis=1)
+    found = kept.reshape(0, -1, visited).op("Greater", -math.inf).op("NonZero").transpose(1, 0)
+    columns = [
+        found.slice(1, 0, 1).cast(FLOAT),
+        graph.constant(np.array(labels, np.float32)).take(found.slice(1, 1, 2)),
+        scores.op("GatherND", found).unsqueeze([1]),
+        boxes.op("GatherND", found),
+    ]
+    return _or_placeholders(graph.concat(columns, 1), site.x).unsqueeze([0, 1])
+
+
+def _ssd_boxes(layer: DetectionOutputLayer, site: Site) -> Tensor:
+    """Of shape (N, boxes per prior, priors, 4)."""
+    offsets = site.x.reshape(0, layer.prior_count, -1, 4).transpose(0, 2, 1, 3)
+    priors = site.inputs[2].take(0).reshape(2, -1, 4)
+    if not layer.settings.variance_encoded_in_target:
+        offsets *= priors.take(1)
+    return _decode(offsets, priors.take(0), layer.settings.code_type)
+
+
+def _mark_survivors(layer: DetectionOutputLayer, boxes: Tensor, scores: Tensor) -> Tensor:
+    """The scores, with -inf for the boxes that suppression drops."""
+    overlap = min(layer.settings.nms_param.nms_threshold, 1.0)
+    kept = boxes.op("NonMaxSuppression", scores, [layer.prior_count], overlap, layer.min_score)
+    return _nothing_like(scores).op("ScatterND", kept, scores.op("GatherND", kept))
+
+
+def _nothing_like(scores: Tensor) -> Tensor:
+    return scores.graph.filled(scores.op("Shape"), -math.inf)
+
+
+def _or_placeholders(rows: Tensor, batch: Tensor) -> Tensor:
+    """The rows; or if there are none, (image, -1, ..., -1) for each image."""
+    graph = rows.graph
+    images = graph.op("Range", 0, batch.op("Shape").take(0), 1).cast(FLOAT).unsqueeze([1])
+    placeholders = images.op("Pad", [0, 0, 0, 6], -1.0)
+    stop = rows.size(0).op("Equal", 0).op("Where", [END], [0])
+    return graph.concat([rows, placeholders.op("Slice", [0], stop, [0])])
+
+
+@converts(ProposalLayer)
+def proposal(layer: ProposalLayer, site: Site) -> list[Tensor]:
+    settings, graph = layer.settings, site.graph
+    _, channels, height, width = fixed(site.bottom_dims[0])
+    scores = site.x.slice(1, channels // 2).transpose(0, 2, 3, 1).reshape(-1)
+    offsets, info = site.inputs[1].transpose(0, 2, 3, 1).reshape(-1, 4), site.inputs[2].reshape(-1)
+    anchors = layer.anchors(height, width)
+    boxes = _decode(offsets, graph.constant(anchors), Coding.CENTER_SIZE)
+    boxes = boxes.op("Max", 0.0).op("Min", info.take([1, 0, 1, 0]) - 1)
+
+    least = info.take(layer.scale_indices(site.node.bottom[2].count)) * settings.min_size
+    is_large = (_sizes(boxes) + 1).op("GreaterOrEqual", least)
+    is_large = is_large.take(0, axis=1).op("And", is_large.take(1, axis=1))
+    scores = is_large.op("Where", scores, layer.small_box_score)
+    scores, order = graph.ops("TopK", 2, scores, [min(settings.pre_nms_topn, len(anchors))])
+    boxes = boxes.take(order)
+    kept = graph.op(
+        "NonMaxSuppression",
+        (boxes + np.array([0, 0, 1, 1])).unsqueeze([0]),  # Both corners are pixels of the box.
+        scores.unsqueeze([0, 1]),
+        [settings.post_nms_topn],
+        min(settings.nms_thresh, 1.0),
+        -math.inf,
+    ).take(2, axis=1)
+    tops = [boxes.take(kept).op("Pad", [0, 1, 0, 0]), scores.take(kept)]
+    return [site.as_top(tops[index], index) for index in range(len(site.top_dims))]
+
+
+def _sizes(boxes: Tensor) -> Tensor:
+    return boxes.slice(-1, 2) - boxes.slice(-1, 0, 2)
+
+
+def _decode(offsets: Tensor, priors: Tensor, coding: int) -> Tensor:
+    graph = offsets.graph
+    if coding == Coding.CORNER:
+        return priors + offsets
+    sizes = _sizes(priors)
+    if coding == Coding.CORNER_SIZE:
+        return priors + offsets * graph.concat([sizes, sizes], -1)
+    centres = priors.slice(-1, 0, 2) + sizes * (offsets.slice(-1, 0, 2) + 0.5)
+    halves = sizes * offsets.slice(-1, 2).op("Exp") / 2
+    return graph.concat([centres - halves, centres + halves], -1)
