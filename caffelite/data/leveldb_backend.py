@@ -115,8 +115,9 @@ def _fill_twin(folder: Path, twin: Path) -> None:
 class LevelDbWriter:
     def __init__(self, folder: str) -> None:
         with _translated():
+            # Some builds of Caffe, conda-forge's among them, have a LevelDB without Snappy.
             self._database = plyvel.DB(
-                folder, create_if_missing=True, max_open_files=_MAX_OPEN_FILES
+                folder, create_if_missing=True, compression=None, max_open_files=_MAX_OPEN_FILES
             )
 
     def write(self, records: Sequence[Record]) -> None:

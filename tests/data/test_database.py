@@ -195,3 +195,11 @@ def test_a_folder_that_appears_meanwhile_is_not_replaced():
     with pytest.raises(FileError, match="exists already"), create_database("db", "lmdb"):
         os.mkdir("db")
     assert (os.listdir(), os.listdir("db")) == (["db"], [])
+
+
+def test_a_new_leveldb_is_not_compressed_so_that_any_caffe_reads_it():
+    with create_database("db", "leveldb") as database:
+        for number in range(3000):  # Enough for LevelDB to move records from its log to tables.
+            database.put(b"%05d" % number, bytes(5000))
+    tables = [table.read_bytes() for table in Path("db").glob("*.ldb")]
+    assert tables and all(bytes(5000) in table for table in tables)
