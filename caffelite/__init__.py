@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from caffelite.classifier import Classifier
     from caffelite.core.blob import Blob
     from caffelite.core.cpu import get_num_threads, set_num_threads
-    from caffelite.core.device import set_device, set_mode_cpu, set_mode_gpu
+    from caffelite.core.device import set_device, set_gpu_options, set_mode_cpu, set_mode_gpu
     from caffelite.core.layer import Layer
     from caffelite.core.randomness import set_random_seed
     from caffelite.core.timer import Timer
@@ -56,7 +56,7 @@ _NAMES = {
     "classifier": "Classifier",
     "core.blob": "Blob",
     "core.cpu": "get_num_threads set_num_threads",
-    "core.device": "set_device set_mode_cpu set_mode_gpu",
+    "core.device": "set_device set_gpu_options set_mode_cpu set_mode_gpu",
     "core.layer": "Layer",
     "core.randomness": "set_random_seed",
     "core.timer": "Timer",
@@ -127,6 +127,7 @@ __all__ = [
     "proto",
     "register_layer",
     "set_device",
+    "set_gpu_options",
     "set_mode_cpu",
     "set_mode_gpu",
     "set_multiprocess",
