@@ -1,0 +1,54 @@
+"""Write docs/layers.md from the docstrings of the built-in layers."""
+
+import inspect
+from collections import defaultdict
+from pathlib import Path
+
+import caffelite.layer_types
+from caffelite.core.registry import built_in_factories
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "layers.md"
+
+INTRODUCTION = """\
+# Layers
+
+<!-- Made by tools/layer_catalogue.py from the layers' docstrings. Edit those, and run it. -->
+
+x is a layer's first bottom and y its first top; dx and dy are their diffs. N, C, H and W are batch
+size, channels, height and width. Names in `code` are fields of the layer's parameter block, whose
+defaults are in [caffe.proto](../caffelite/proto/caffe.proto). To add a type of your own, see
+[Python layers](python-layers.md).
+
+- A layer may run in place if its top has its bottom's shape. The net keeps a copy where a gradient
+  would otherwise be lost.
+- A label or index that is out of range, or NaN, is an error. A fraction is dropped, with a warning.
+- A loss's data is unweighted; its `loss_weight`, 1 by default, is in its diff."""
+
+
+def sections():
+    """For each heading, the type names that each documented class or function stands for."""
+    stock, forks = defaultdict(list), defaultdict(list)
+    for name, factory in built_in_factories().items():
+        is_fork = factory.__module__.startswith(f"{caffelite.layer_types.__name__}.forks.")
+        (forks if is_fork else stock)[factory].append(name)
+    return {"Caffe's layers, and GradientScaler": stock, "Layers from forks": forks}
+
+
+def entry(factory, names):
+    if not factory.__doc__:  # Not `getdoc`, which would fall back on a base class.
+        raise SystemExit(f"the {names[0]} layer has no docstring")
+    aliases = "".join(f"\n\nThe type `{name}` is the same layer." for name in names[1:])
+    return f"### {names[0]}\n\n{inspect.cleandoc(factory.__doc__)}{aliases}"
+
+
+def render():
+    parts = [INTRODUCTION]
+    for heading, layers in sections().items():
+        ordered = sorted(layers.items(), key=lambda item: item[1][0].lower())
+        index = " |\n".join(f"[{names[0]}](#{names[0].lower()})" for _, names in ordered)
+        parts += [f"## {heading}", index, *(entry(*item) for item in ordered)]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
