@@ -53,7 +53,7 @@ def blobFromImages(
     channels = list(range(arrays[0].shape[2]))
     if swapRB and len(channels) >= 3:
         channels[:3] = 2, 1, 0
-    blob = np.empty((len(arrays), len(channels), height, width), _dtype(ddepth, arrays))
+    blob: Array = np.empty((len(arrays), len(channels), height, width), _dtype(ddepth, arrays))
     for planes, image in zip(blob, fitted, strict=True):
         for plane, channel in zip(planes, channels, strict=True):
             plane[...] = image[:, :, channel]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -102,10 +103,10 @@ def _difference(name: str, want: Array, got: Array) -> float:
     gap = float(np.abs(got[finite].astype(np.float64) - want[finite]).max(initial=0))
     if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
         gap = np.inf
-    difference = gap / max(float(np.abs(want[finite]).max(initial=0)), np.finfo(np.float32).tiny)
+    difference = gap / max(float(np.abs(want[finite]).max(initial=0)), sys.float_info.min)
     if not difference <= TOLERANCE:
         raise CaffeliteError(
             f"ONNX Runtime's \"{name}\" differs from caffelite's by {difference:.2g} of its "
             f"largest value, which is more than {TOLERANCE:g}"
         )
-    return float(difference)
+    return difference

@@ -46,7 +46,7 @@ def find_free_axes(selection: Selection) -> FreeAxes:
     usual = _shapes(selection, stated, _SOME_ROWS)
     _warn_of_folded_batches(selection, usual, probed)
 
-    names = {}
+    names: dict[tuple[int, int], str] = {}
     for top, before in stated.items():
         for sizes in zip(before, other[top], strict=True):
             if sizes[0] != sizes[1] and sizes not in names:

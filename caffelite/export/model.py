@@ -5,7 +5,7 @@ from __future__ import annotations
 import caffelite
 from caffelite.errors import LimitError, import_extra
 from caffelite.export.graph import FLOAT, INT64, OPSET, Graph
-from caffelite.files import MAX_FILE_BYTES
+from caffelite.limits import MAX_FILE_BYTES
 
 _IR_VERSION = 7  # The one that came with the opset.
 _ROOM_FOR_THE_GRAPH = 2**26

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 
 from caffelite.core.layer import Layer
 from caffelite.errors import DefinitionError
@@ -93,7 +92,7 @@ def eltwise(layer: EltwiseLayer, site: Site) -> Tensor:
         return site.graph.op("Max", *site.inputs)
     if layer.operation == EltwiseParameter.PROD:
         return functools.reduce(Tensor.__mul__, site.inputs)
-    return functools.reduce(Tensor.__add__, map(operator.mul, site.inputs, layer.coefficients))
+    return functools.reduce(Tensor.__add__, map(Tensor.__mul__, site.inputs, layer.coefficients))
 
 
 @converts(ScaleLayer)

@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Affine, Epilogue, Learned, Stage
+from caffelite.core.epilogue import Affine, Epilogue, Learned
 from caffelite.core.fillers import make_param
-from caffelite.core.layer import Blobs, Layer, Phase
+from caffelite.core.layer import BlobCount, Blobs, Layer, Phase
 from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
@@ -52,7 +52,8 @@ def bn_layer(param: LayerParameter) -> Layer:
 class BNLayer(Layer):
     """What the kinds share. Statistics are float64 arrays of shape (C,)."""
 
-    num_bottoms = num_tops = 1
+    num_bottoms = 1
+    num_tops: BlobCount = 1
     runs_in_place = True
     backward_reads_top = False
     uses_batch: bool
@@ -137,7 +138,7 @@ class BNLayer(Layer):
         (mean, inverse_std), (scale, shift) = self._stored(), self._scale_and_shift()
         return scale * inverse_std, shift - mean * scale * inverse_std
 
-    def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
+    def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Affine | None:
         if self.uses_batch or self._keeps_normalized:
             return None
         return Affine(tuple(self.blobs), self.coefficients)
@@ -148,7 +149,7 @@ class BNLayer(Layer):
     def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
         if not self.uses_batch:
             stage = self.as_stage(bottom, top, 0)
-            return stage and stages.bind_stage(stage, bottom[0], top[0], epilogue)
+            return stages.bind_stage(stage, bottom[0], top[0], epilogue) if stage else None
         own = Affine(tuple(self.blobs[:2]), self._scale_and_shift)
         whole = replace(epilogue, affines=(own, *epilogue.affines))
         kept = self._normalized if self._keeps_normalized else None
@@ -186,7 +187,7 @@ class SegNetBNLayer(BNLayer):
 
     def record(self, mean: Array, variance: Array, top: Blobs) -> None:
         for blob, values in zip(top[1:], (mean, variance), strict=False):
-            blob.overwrite().flat = values
+            blob.overwrite()[0, :, 0, 0] = values
 
 
 class PSPNetBNLayer(BNLayer):

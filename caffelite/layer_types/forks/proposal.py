@@ -79,7 +79,7 @@ class ProposalLayer(BoxLayer):
         settings, info = self.settings, bottom[2].read().ravel()
         if not (np.isfinite(info).all() and info[:2].min() >= 1):
             raise DataError(
-                f"the third bottom must hold the image's height, width and scale, not {info.tolist()}"
+                f"the third bottom must hold height, width and scale, not {info.tolist()}"
             )
         scores = bottom[0].read()[0, len(self._anchors) :].transpose(1, 2, 0).reshape(-1, 1)
         regions = self._decode(bottom[1].read()[0])
@@ -171,7 +171,8 @@ def _anchors(settings: ProposalParameter, rounded: Callable[[float], float]) -> 
     heights = [rounded(width * ratio) for width, ratio in zip(widths, settings.ratio, strict=True)]
     unscaled = np.array([widths, heights], np.float64).T
     sizes = (unscaled[:, None] * np.array(settings.scale)[:, None]).reshape(-1, 2)
-    return np.hstack([settings.base_size - sizes, settings.base_size + sizes]) / 2
+    corners: Array = np.hstack([settings.base_size - sizes, settings.base_size + sizes]) / 2
+    return corners
 
 
 def _parse_numbers(text: str) -> dict[str, Sequence[float]]:

@@ -39,7 +39,7 @@ class SmoothL1LossLayer(LossLayer):
     def _terms(self, bottom: Blobs) -> tuple[Array, Array, Array]:
         """d, the inside weights, and the outside weights over N."""
         a, b, *weights = (blob.read().ravel() for blob in bottom)
-        inside, outside, *_ = *weights, *np.ones((2, 1), self.dtype)
+        inside, outside = [*weights, *np.ones((2, 1), self.dtype)][:2]
         return inside * (a - b), inside, outside / batch_size(bottom[0])
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
