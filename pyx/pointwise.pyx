@@ -35,6 +35,7 @@ cdef extern from "simd/pointwise/pointwise.h" nogil:
     struct sums_job:
         gated_gradient g
         Image z
+        const float *center
         bint negative_part
         double *sums
 
@@ -129,9 +130,12 @@ cdef class ChannelSums(Call):
 
     cdef sums_job job
 
-    def __cinit__(self, dy, z, sums not None, *, gate=None, activation=None, negative_part=False):
+    def __cinit__(
+        self, dy, z, sums not None, *, gate=None, activation=None, center=None, negative_part=False
+    ):
         self.job.g = gradient_of(self, dy, gate, activation)
         self.job.z = self.image(z, "z", READ, dy.shape)
+        self.job.center = self.optional_floats(center, "center", self.job.z.channels, READ)
         self.job.negative_part = negative_part
         self.job.sums = <double *>self.elements(sums, "sums", "d", 2 * self.job.z.channels, WRITE)
 

@@ -44,6 +44,7 @@ class ChannelSums(_Call):
         *,
         gate: _Array | None = None,
         activation: _Activation | None = None,
+        center: _Array | None = None,
         negative_part: bool = False,
     ) -> None: ...
 

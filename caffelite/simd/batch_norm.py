@@ -30,19 +30,19 @@ def bind_forward(
     """Normalize by the batch's own statistics. `normalized` gets the values before the epilogue."""
     step = Step("batch norm")
     source = IMAGES(step.read, x)
-    channels = source.shape[-1]
+    channels, center = source.shape[-1], source[0, 0, 0]
     sums, statistics = np.empty((2, channels)), np.empty((2, channels), np.float32)
 
     @np.errstate(all="ignore")
     def update_statistics() -> None:
         samples = x.count // channels
-        mean, mean_square = sums / samples
-        statistics[...] = learn(mean, np.maximum(mean_square - mean * mean, 0), samples)
+        offset, mean_square = sums / samples
+        statistics[...] = learn(center + offset, np.maximum(mean_square - offset**2, 0), samples)
 
     learned = epilogue.affines[0].learned if epilogue.affines else None
     scale_input = learned.kept_input if learned else None
     kept = normalized or scale_input
-    step.add(ChannelSums(source, source, sums)).add(update_statistics)
+    step.add(ChannelSums(source, source, sums, center=center)).add(update_statistics)
     step.add(
         Transform(
             source,

@@ -97,9 +97,9 @@ def test_channel_sums_have_double_precision(isa, shape, negative_part):
 
 def test_channel_sums_give_the_variance_beside_a_large_mean(isa):
     x, sums = 1000 + random_image((4, 50, 50, 3)) / 100, np.empty((2, 3))
-    ChannelSums(x, x, sums)()
-    mean, mean_square = sums / 10_000
-    np.testing.assert_allclose(mean_square - mean**2, x.var((0, 1, 2), float), rtol=1e-4)
+    ChannelSums(x, x, sums, center=x[0, 0, 0])()
+    offset, mean_square = sums / 10_000
+    np.testing.assert_allclose(mean_square - offset**2, x.var((0, 1, 2), float), rtol=1e-10)
 
 
 def test_channel_sums_repeat_bit_for_bit_on_any_number_of_threads(isa):

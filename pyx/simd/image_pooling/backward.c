@@ -1,5 +1,6 @@
 /* Each pixel of dx gathers from the windows that cover it: one store, no clearing and no races. */
-#include "simd/image_pooling/bundles.h"
+#include "simd/bundles.h"
+#include "simd/image_pooling/pooling.h"
 
 /* The windows from `start` up to `stop`. */
 struct cover {
@@ -82,7 +83,7 @@ INLINE void gather_rows(const void *arguments, int64_t task, void *scratch, int 
         };
         for (int64_t w = 0; w < width; w++, at.pixel++, at.place++) {
             at.columns = tables.covers[w];
-            FOR_BUNDLES(b, job.full.channels, gather(&job, tables.weights, at, b, average););
+            FOR_BUNDLES(b, 0, job.full.channels, gather(&job, tables.weights, at, b, average););
         }
     }
 }

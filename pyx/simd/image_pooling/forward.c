@@ -1,6 +1,7 @@
 #include <math.h>
 
-#include "simd/image_pooling/bundles.h"
+#include "simd/bundles.h"
+#include "simd/image_pooling/pooling.h"
 
 /* One window of one image, and the pixel that it makes. */
 struct window {
@@ -74,15 +75,17 @@ INLINE void pool_row(const struct pooling_job *job, int64_t row, enum method met
         if (at.rows.stop <= at.rows.start || at.columns.stop <= at.columns.start)
             empty_window(job, at.output);
         else if (method == AVERAGE)
-            FOR_BUNDLES(b, job->full.channels, average(job, at, b););
+            FOR_BUNDLES(b, 0, job->full.channels, average(job, at, b););
         else
-            FOR_BUNDLES(b, job->full.channels, maximum(job, at, b, method == INDEXED_MAXIMUM););
+            FOR_BUNDLES(b, 0, job->full.channels, maximum(job, at, b, method == INDEXED_MAXIMUM););
     }
 }
 
 static int64_t rows_per_task(const struct pooling_job *job)
 {
-    return pixels_per_task(job->pooled.width * window_floats(job));
+    int64_t window_pixels = min64(job->windows.rows.kernel, job->full.height) *
+                            min64(job->windows.columns.kernel, job->full.width);
+    return pixels_per_task(job->pooled.width * window_pixels * job->full.channels);
 }
 
 INLINE void pool_rows(const void *arguments, int64_t task, enum method method)

@@ -1,32 +1,45 @@
-/* An activation and its gradient, on one vector. */
+/* An activation and its gradient, on one bundle of vectors. */
 #ifndef CAFFELITE_ACTIVATION_H
 #define CAFFELITE_ACTIVATION_H
 
 #include <math.h>
 
-#include "simd/patches.h"
+#include "simd/bundles.h"
 #include "simd/pointwise/pointwise.h"
 
-INLINE vec slopes_at(const struct activation *f, int64_t c, int64_t lanes)
+INLINE void load_slopes(const struct activation *f, struct bundle b, vec slopes[BUNDLE])
 {
-    return f->slope_per_channel ? vec_load_upto(f->slopes + c, lanes) : vec_splat(*f->slopes);
+    if (f->slope_per_channel)
+        EACH_VECTOR(v, b) slopes[v] = per_channel(b, v, f->slopes);
+    else
+        EACH_VECTOR(v, b) slopes[v] = vec_splat(*f->slopes);
 }
 
-INLINE vec activate(const struct activation *f, vec x, int64_t c, int64_t lanes)
+/* y = f(x) */
+INLINE void store_activated(const struct activation *f, vec x[BUNDLE], const struct image *y,
+                            int64_t p, struct bundle b)
 {
-    return f->slopes ? vec_activate(x, slopes_at(f, c, lanes), vec_splat(f->ceiling)) : x;
+    if (f->slopes) {
+        vec slopes[BUNDLE];
+        load_slopes(f, b, slopes);
+        EACH_VECTOR(v, b) x[v] = vec_activate(x[v], slopes[v], vec_splat(f->ceiling));
+    }
+    EACH_VECTOR(v, b) store_in(b, v, y, p, x[v]);
 }
 
-INLINE vec gradient_at(const struct gated_gradient *g, int64_t p, int64_t c, int64_t lanes)
+INLINE void load_gradient(const struct gated_gradient *job, int64_t p, struct bundle b, vec g[BUNDLE])
 {
-    vec dy = load_at(&g->dy, p, c, lanes);
-    if (!g->gate.data)
-        return dy;
-    vec gate = load_at(&g->gate, p, c, lanes);
+    EACH_VECTOR(v, b) g[v] = load_in(b, v, &job->dy, p);
+    if (!job->gate.data)
+        return;
     /* Nothing reaches a ceiling of NaN, not even infinity. */
-    float ceiling = g->activation.ceiling == INFINITY ? NAN : g->activation.ceiling;
-    vec above_zero = vec_keep(~(gate >= ceiling), vec_splat(1));
-    return dy * vec_select(gate > 0, above_zero, slopes_at(&g->activation, c, lanes));
+    float ceiling = job->activation.ceiling == INFINITY ? NAN : job->activation.ceiling;
+    vec slopes[BUNDLE];
+    load_slopes(&job->activation, b, slopes);
+    EACH_VECTOR(v, b) {
+        vec gate = load_in(b, v, &job->gate, p);
+        g[v] *= vec_select(gate > 0, vec_keep(~(gate >= ceiling), vec_splat(1)), slopes[v]);
+    }
 }
 
 #endif

@@ -1,44 +1,46 @@
 #include "simd/pointwise/activation.h"
 
-INLINE vec sum_at(const struct combine_job *job, int64_t p, int64_t c, int64_t lanes)
+INLINE void add_inputs(const struct combine_job *job, int64_t p, struct bundle b, vec y[BUNDLE])
 {
-    vec sum = job->weights[0] * load_at(&job->inputs[0], p, c, lanes);
+    EACH_VECTOR(v, b) y[v] *= job->weights[0];
     for (int64_t i = 1; i < job->count; i++)
-        sum += job->weights[i] * load_at(&job->inputs[i], p, c, lanes);
-    return sum;
+        EACH_VECTOR(v, b) y[v] += job->weights[i] * load_in(b, v, &job->inputs[i], p);
 }
 
-INLINE vec product_at(const struct combine_job *job, int64_t p, int64_t c, int64_t lanes)
+INLINE void multiply_inputs(const struct combine_job *job, int64_t p, struct bundle b, vec y[BUNDLE])
 {
-    vec product = load_at(&job->inputs[0], p, c, lanes);
     for (int64_t i = 1; i < job->count; i++)
-        product *= load_at(&job->inputs[i], p, c, lanes);
-    return product;
+        EACH_VECTOR(v, b) y[v] *= load_in(b, v, &job->inputs[i], p);
 }
 
-INLINE vec maximum_at(const struct combine_job *job, int64_t p, int64_t c, int64_t lanes)
+INLINE void compare_inputs(const struct combine_job *job, int64_t p, struct bundle b, vec y[BUNDLE])
 {
-    vec best = load_at(&job->inputs[0], p, c, lanes), winner = vec_zero();
-    for (int64_t i = 1; i < job->count; i++) {
-        vec next = load_at(&job->inputs[i], p, c, lanes);
-        ivec wins = (i == 1 ? next >= best : next > best) | (next != next);
-        best = vec_select(wins, next, best);
-        winner = vec_select(wins, (vec)((ivec){0} + (int32_t)i), winner);
-    }
+    ivec winner[BUNDLE] = {{0}};
+    for (int64_t i = 1; i < job->count; i++)
+        EACH_VECTOR(v, b) {
+            vec next = load_in(b, v, &job->inputs[i], p);
+            ivec wins = (i == 1 ? next >= y[v] : next > y[v]) | (next != next);
+            y[v] = vec_select(wins, next, y[v]);
+            winner[v] = ivec_max(winner[v], wins & (int32_t)i);
+        }
     if (job->winners.data)
-        store_at(&job->winners, p, c, lanes, winner);
-    return best;
+        EACH_VECTOR(v, b) store_in(b, v, &job->winners, p, (vec)winner[v]);
 }
 
 static void combine_task(const void *arguments, int64_t task, UNUSED void *scratch)
 {
     const struct combine_job job = *(const struct combine_job *)arguments;
     const struct patch patch = patch_at(&job.y, task);
-    FOR_PATCH(p, c, lanes, patch, {
-        vec v = job.combination == COMBINE_SUM       ? sum_at(&job, p, c, lanes)
-                : job.combination == COMBINE_PRODUCT ? product_at(&job, p, c, lanes)
-                                                     : maximum_at(&job, p, c, lanes);
-        store_at(&job.y, p, c, lanes, activate(&job.activation, v, c, lanes));
+    FOR_PATCH_BUNDLES(p, b, patch, {
+        vec y[BUNDLE];
+        EACH_VECTOR(v, b) y[v] = load_in(b, v, &job.inputs[0], p);
+        if (job.combination == COMBINE_SUM)
+            add_inputs(&job, p, b, y);
+        else if (job.combination == COMBINE_PRODUCT)
+            multiply_inputs(&job, p, b, y);
+        else
+            compare_inputs(&job, p, b, y);
+        store_activated(&job.activation, y, &job.y, p, b);
     });
 }
 

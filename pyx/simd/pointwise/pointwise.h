@@ -39,10 +39,12 @@ struct gradient_job {
 DECLARE_KERNEL(int, transform_gradient, (const struct gradient_job *job));
 
 /* sums[0][c] = the sum of g over all pixels;  sums[1][c] = that of g * z, or of g * min(z, 0).
+ * `center` is first subtracted from both g and z, so that a variance does not drown in its mean.
  * In double precision, and in an order that depends on the shape alone. */
 struct sums_job {
     struct gated_gradient g;
     struct image z;
+    const float *center;
     int negative_part;
     double *sums;
 };

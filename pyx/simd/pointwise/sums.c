@@ -1,11 +1,9 @@
-/* Each task sums a fixed share of the pixels, and the shares are then added in order.
- * Products of floats are exact in double, so a variance can come from one pass without harm. */
+/* Each task sums a fixed share of the pixels, and the shares are then added in order. */
 #include "simd/pointwise/activation.h"
 
 enum {
     MAX_SHARES = 64,
     MIN_SHARE_PIXELS = 64, /* Keeps the shares' sums small beside the image. */
-    RUN_PIXELS = 8,        /* Summed in registers. Longer runs defeat the hardware prefetcher. */
     HALF = VEC_LANES / 2,
 };
 
@@ -28,23 +26,26 @@ struct plan {
     double *share_sums; /* [shares][2][padded_channels] */
 };
 
-INLINE void sum_run(const struct sums_job *job, int64_t start, int64_t stop, int64_t c,
-                    int64_t lanes, double *plain_sums, double *product_sums)
+/* The sums stay in the first cache. Keeping them in registers would mean walking down the
+ * pixels, which defeats the hardware prefetcher, and takes three times as long on large images. */
+INLINE void add_bundle(const struct sums_job *job, int64_t p, struct bundle b, doubles *plain,
+                       doubles *products)
 {
-    doubles plain[2] = {{0}}, products[2] = {{0}};
-    for (int64_t p = start; p < stop; p++) {
-        vec g = gradient_at(&job->g, p, c, lanes), z = load_at(&job->z, p, c, lanes);
-        if (job->negative_part)
-            z = vec_min(vec_zero(), z);
-        UNROLL for (int half = 0; half < 2; half++) {
-            plain[half] += widen(g, half);
-            products[half] += widen(g, half) * widen(z, half);
+    vec g[BUNDLE], z[BUNDLE];
+    load_gradient(&job->g, p, b, g);
+    EACH_VECTOR(v, b) z[v] = load_in(b, v, &job->z, p);
+    if (job->center)
+        EACH_VECTOR(v, b) {
+            g[v] -= per_channel(b, v, job->center);
+            z[v] -= per_channel(b, v, job->center);
         }
-    }
-    UNROLL for (int half = 0; half < 2; half++) {
-        *(doubles *)(plain_sums + c + half * HALF) += plain[half];
-        *(doubles *)(product_sums + c + half * HALF) += products[half];
-    }
+    if (job->negative_part)
+        EACH_VECTOR(v, b) z[v] = vec_min(vec_zero(), z[v]);
+    EACH_VECTOR(v, b)
+        UNROLL for (int half = 0; half < 2; half++) {
+            plain[2 * v + half] += widen(g[v], half);
+            products[2 * v + half] += widen(g[v], half) * widen(z[v], half);
+        }
 }
 
 static void sum_share(const void *arguments, int64_t share, void *scratch)
@@ -52,11 +53,10 @@ static void sum_share(const void *arguments, int64_t share, void *scratch)
     const struct plan plan = *(const struct plan *)arguments;
     int64_t pixels = pixel_count(&plan.job.z), stop = pixels * (share + 1) / plan.shares;
     size_t bytes = 2 * plan.padded_channels * sizeof(double);
-    double *sums = memset(scratch, 0, bytes);
-    for (int64_t p = pixels * share / plan.shares; p < stop; p += RUN_PIXELS)
-        FOR_VECTORS(c, lanes, 0, plan.job.z.channels, {
-            sum_run(&plan.job, p, min64(p + RUN_PIXELS, stop), c, lanes, sums,
-                    sums + plan.padded_channels);
+    double *sums = memset(scratch, 0, bytes), *products = sums + plan.padded_channels;
+    for (int64_t p = pixels * share / plan.shares; p < stop; p++)
+        FOR_BUNDLES(b, 0, plan.job.z.channels, {
+            add_bundle(&plan.job, p, b, (doubles *)(sums + b.c), (doubles *)(products + b.c));
         });
     memcpy(plan.share_sums + 2 * share * plan.padded_channels, sums, bytes);
 }

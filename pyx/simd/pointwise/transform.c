@@ -1,23 +1,28 @@
 #include "simd/pointwise/activation.h"
 
+INLINE void transform_bundle(const struct transform_job *job, int64_t p, struct bundle b)
+{
+    vec x[BUNDLE];
+    EACH_VECTOR(v, b) x[v] = load_in(b, v, &job->x, p);
+    if (job->mean)
+        EACH_VECTOR(v, b)
+            x[v] = (x[v] - per_channel(b, v, job->mean)) * per_channel(b, v, job->inverse_std);
+    if (job->kept.data)
+        EACH_VECTOR(v, b) store_in(b, v, &job->kept, p, x[v]);
+    if (job->scale)
+        EACH_VECTOR(v, b) x[v] *= per_channel(b, v, job->scale);
+    if (job->shift)
+        EACH_VECTOR(v, b) x[v] += per_channel(b, v, job->shift);
+    if (job->residual.data)
+        EACH_VECTOR(v, b) x[v] += load_in(b, v, &job->residual, p);
+    store_activated(&job->activation, x, &job->y, p, b);
+}
+
 static void transform_task(const void *arguments, int64_t task, UNUSED void *scratch)
 {
     const struct transform_job job = *(const struct transform_job *)arguments;
     const struct patch patch = patch_at(&job.x, task);
-    FOR_PATCH(p, c, lanes, patch, {
-        vec v = load_at(&job.x, p, c, lanes);
-        if (job.mean)
-            v = (v - vec_load_upto(job.mean + c, lanes)) * vec_load_upto(job.inverse_std + c, lanes);
-        if (job.kept.data)
-            store_at(&job.kept, p, c, lanes, v);
-        if (job.scale)
-            v *= vec_load_upto(job.scale + c, lanes);
-        if (job.shift)
-            v += vec_load_upto(job.shift + c, lanes);
-        if (job.residual.data)
-            v += load_at(&job.residual, p, c, lanes);
-        store_at(&job.y, p, c, lanes, activate(&job.activation, v, c, lanes));
-    });
+    FOR_PATCH_BUNDLES(p, b, patch, transform_bundle(&job, p, b););
 }
 
 int KERNEL(transform)(const struct transform_job *job)
@@ -25,19 +30,24 @@ int KERNEL(transform)(const struct transform_job *job)
     return parallel_for(transform_task, job, patch_count(&job->x), 0);
 }
 
+INLINE void gradient_bundle(const struct gradient_job *job, int64_t p, struct bundle b)
+{
+    vec dx[BUNDLE];
+    load_gradient(&job->g, p, b, dx);
+    if (job->scale)
+        EACH_VECTOR(v, b) dx[v] *= per_channel(b, v, job->scale);
+    if (job->z.data)
+        EACH_VECTOR(v, b)
+            dx[v] += per_channel(b, v, job->z_scale) * load_in(b, v, &job->z, p) +
+                     per_channel(b, v, job->shift);
+    EACH_VECTOR(v, b) store_in(b, v, &job->dx, p, dx[v]);
+}
+
 static void gradient_task(const void *arguments, int64_t task, UNUSED void *scratch)
 {
     const struct gradient_job job = *(const struct gradient_job *)arguments;
     const struct patch patch = patch_at(&job.dx, task);
-    FOR_PATCH(p, c, lanes, patch, {
-        vec v = gradient_at(&job.g, p, c, lanes);
-        if (job.scale)
-            v *= vec_load_upto(job.scale + c, lanes);
-        if (job.z.data)
-            v += vec_load_upto(job.z_scale + c, lanes) * load_at(&job.z, p, c, lanes) +
-                 vec_load_upto(job.shift + c, lanes);
-        store_at(&job.dx, p, c, lanes, v);
-    });
+    FOR_PATCH_BUNDLES(p, b, patch, gradient_bundle(&job, p, b););
 }
 
 int KERNEL(transform_gradient)(const struct gradient_job *job)
