@@ -101,16 +101,20 @@ def bind_backward(
     if learned:
         accumulate(step, learned.bias, sums[0])
         accumulate(step, learned.scale, sums[1])
-    scale, deviation_factor = step.read(learned.scale) if learned else 1, step.read(inverse_std)
+    scale, unscaled = step.read(learned.scale) if learned else None, step.read(inverse_std)
 
     @np.errstate(all="ignore")
     def update_factors() -> None:
-        factors[0] = scale * deviation_factor
+        factors[0] = unscaled if scale is None else scale * unscaled
         factors[1:] = factors[0] * sums / -(top.count // channels)
 
     dx, plus = IMAGES(step.overwrite_diff, bottom), (factors[2], z, factors[1])
     step.add(update_factors)
-    return step.add(Gradient(dy, dx, gate=gate, activation=activation, scale=factors[0], plus=plus))
+    step.add(Gradient(dy, dx, gate=gate, activation=activation, scale=factors[0], plus=plus))
+    if epilogue and top is not bottom:  # Scripts can see what the epilogue's layers leave there.
+        left = IMAGES(step.overwrite_diff, top)
+        step.add(Gradient(dy, left, gate=gate, activation=activation, scale=scale))
+    return step
 
 
 def bind_global_backward(

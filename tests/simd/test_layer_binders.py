@@ -47,6 +47,7 @@ BODIES = {
     "channel gate": GATES + alone("Scale", "scale_param { axis: 0 }", "x gates") + after("ReLU"),
     "gate in place": GATES + COPY + after("Scale", "scale_param { axis: 0 }", also="gates"),
     "batch norm": alone("BatchNorm"),
+    "batch norm beside its bottom": alone("BatchNorm") + after("Scale", BIAS) + after("ReLU"),
     "batch norm, relu": NORMALIZED + after("ReLU"),
     "batch norm, scale": NORMALIZED + after("Scale"),
     "batch norm, scale, relu": NORMALIZED + after("Scale", BIAS) + after("ReLU"),
