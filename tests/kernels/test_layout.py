@@ -6,7 +6,17 @@ from caffelite._kernels.layout import fingerprint, transpose
 from caffelite.errors import ShapeError, UsageError
 
 SIDES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33]
-LARGE = [(2, 3, 9001), (2, 9001, 3), (1, 301, 130), (1, 33, 1000), (300, 5, 7), (2, 1, 9001)]
+LARGE = [
+    (2, 3, 9001),
+    (2, 9001, 3),
+    (1, 2, 9001),
+    (1, 9001, 2),
+    (1, 4, 9001),
+    (1, 301, 130),
+    (1, 33, 1000),
+    (300, 5, 7),
+    (2, 1, 9001),
+]
 
 
 def transposed(source):

@@ -24,9 +24,11 @@ typedef float quad __attribute__((vector_size(16), aligned(4)));
 
 #ifdef __clang__
 #define SHUFFLE(a, b, lanes) __builtin_shufflevector(a, b, lanes)
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 typedef int32_t row_lanes __attribute__((vector_size(4 * TILE)));
 #define SHUFFLE(a, b, lanes) __builtin_shuffle(a, b, (row_lanes){lanes})
+#define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
 /* Four floats from `from`, and in a row of eight, four more from four rows further down. */
@@ -80,45 +82,49 @@ static void transpose_by_elements(struct block b)
             b.to[c * b.to_stride + r] = b.from[r * b.from_stride + c];
 }
 
-/* Colour images. With a constant trip count, the compiler turns these loops into shuffles. */
-enum { COLOURS = 3, RUN = 16 };
+/* For a matrix with a side too short for a tile, as in colour images. With `side` and the trip
+ * count constant, the compiler turns these loops into shuffles. */
+enum { RUN = 16 };
 
-static void interleave_colours(const float *restrict from, int64_t plane, float *restrict to)
+INLINE void interleave_rows(struct block b, int side)
 {
-    for (int i = 0; i < RUN; i++)
-        UNROLL for (int c = 0; c < COLOURS; c++) to[i * COLOURS + c] = from[c * plane + i];
-}
-
-static void separate_colours(const float *restrict from, float *restrict first,
-                             float *restrict second, float *restrict third)
-{
-    for (int i = 0; i < RUN; i++) {
-        first[i] = from[i * COLOURS];
-        second[i] = from[i * COLOURS + 1];
-        third[i] = from[i * COLOURS + 2];
+    for (int64_t next = 0; next < b.columns; next += RUN) {
+        int64_t c = min64(next, b.columns - RUN);
+        INDEPENDENT for (int i = 0; i < RUN; i++)
+            UNROLL for (int r = 0; r < side; r++)
+                b.to[(c + i) * side + r] = b.from[r * b.from_stride + c + i];
     }
 }
 
+INLINE void separate_columns(struct block b, int side)
+{
+    for (int64_t next = 0; next < b.rows; next += RUN) {
+        int64_t r = min64(next, b.rows - RUN);
+        INDEPENDENT for (int i = 0; i < RUN; i++)
+            UNROLL for (int c = 0; c < side; c++)
+                b.to[c * b.to_stride + r + i] = b.from[(r + i) * side + c];
+    }
+}
+
+/* A block always spans the whole of a short side, so its stride is that side's length. */
 static void transpose_block(struct block b)
 {
-    if (b.rows >= TILE && b.columns >= 4) {
+    if (b.rows >= TILE && b.columns >= 4)
         transpose_by_tiles(b);
-    } else if (b.to_stride == COLOURS && b.columns >= RUN) {
-        for (int64_t next = 0; next < b.columns; next += RUN) {
-            int64_t c = min64(next, b.columns - RUN);
-            interleave_colours(b.from + c, b.from_stride, b.to + c * COLOURS);
-        }
-    } else if (b.from_stride == COLOURS && b.rows >= RUN) {
-        for (int64_t next = 0; next < b.rows; next += RUN) {
-            int64_t r = min64(next, b.rows - RUN);
-            float *to = b.to + r;
-            separate_colours(b.from + r * COLOURS, to, to + b.to_stride, to + 2 * b.to_stride);
-        }
-    } else if (b.from_stride == 1 || b.to_stride == 1) {
+    else if (b.from_stride == 1 || b.to_stride == 1)
         memcpy(b.to, b.from, b.rows * b.columns * sizeof(float));
-    } else {
+    else if (b.columns >= RUN && b.to_stride == 2)
+        interleave_rows(b, 2);
+    else if (b.columns >= RUN && b.to_stride == 3)
+        interleave_rows(b, 3);
+    else if (b.columns >= RUN && b.to_stride == 4)
+        interleave_rows(b, 4);
+    else if (b.rows >= RUN && b.from_stride == 2)
+        separate_columns(b, 2);
+    else if (b.rows >= RUN && b.from_stride == 3)
+        separate_columns(b, 3);
+    else
         transpose_by_elements(b);
-    }
 }
 
 /* A task is one block of a large matrix, or several small matrices. */
