@@ -19,7 +19,8 @@ static void resample_row(const struct resample_job *job, int64_t row)
         struct tap across = job->columns[j];
         int64_t low = across.low * x.stride, high = across.high * x.stride;
         if (down.weight == 0 && across.weight == 0) {
-            memcpy(out, upper + low, y.channels * sizeof(float));
+            FOR_VECTORS(c, lanes, 0, y.channels,
+                        vec_store_upto(out + c, vec_load_upto(upper + low + c, lanes), lanes););
             continue;
         }
         FOR_VECTORS(c, lanes, 0, y.channels, {
