@@ -4,7 +4,8 @@ import math
 import numbers
 import operator
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -50,9 +51,17 @@ def per_axis(name: str, value: PerAxis, axes: int, minimum: int) -> Shape:
 def finite(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not math.isfinite(value):
-        raise ValueError(f"{name} must be finite, not {value}")
-    return float(value)
+    with suppress(OverflowError):
+        if math.isfinite(value):
+            return float(value)
+    raise ValueError(f"{name} must be finite, not {value}")
+
+
+def numpy_dtype(value: Any) -> np.dtype[Any]:
+    if value is not None:  # numpy would take that for float64.
+        with suppress(TypeError, NotImplementedError):
+            return cast("np.dtype[Any]", np.dtype(value))
+    raise TypeError(f"dtype must be a numpy type, not {value!r}")
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:

@@ -23,7 +23,7 @@ def array_layout(shape: int | Sequence[int], dtype: DTypeLike) -> tuple[Shape, n
     sizes = _checks.integers(
         "shape", shape if _checks.is_sequence(shape) else [shape], 0, INT64_MAX
     )
-    element = np.dtype(dtype)
+    element = _checks.numpy_dtype(dtype)
     if element.kind not in "biufc" or not element.isnative:
         raise ValueError(f"dtype must be a number type in native byte order, not {element}")
     label = f"the size in bytes of a {element} array of shape {sizes}"
@@ -76,10 +76,9 @@ class DeviceArray(DeviceResource):
         needs = [source] if isinstance(source, DeviceArray) else []
         DeviceResource.__init__(array, device, address, *needs)
         array._writable = not read_only
-        array._lender = source
+        # Our work must be over before the lender may reuse the memory.
+        array._release_with(device._releaser(lambda _: None, when_idle=True), source)
         return array
-
-    _lender: object = None
 
     @property
     def shape(self) -> Shape:
@@ -184,7 +183,7 @@ def _require_dense(interface: Mapping[str, Any], shape: Shape, itemsize: int) ->
         raise ValueError("masked arrays are not supported")
     if interface.get("strides") is None or 0 in shape:
         return
-    strides = _checks.per_axis("strides", interface["strides"], len(shape), -_checks.INT_MAX)
+    strides = _checks.integers("strides", interface["strides"], -INT64_MAX, INT64_MAX)
     dense = tuple(stride * itemsize for stride in packed_strides(shape))
     if any(size > 1 and a != b for size, a, b in zip(shape, strides, dense, strict=True)):
         raise ValueError(

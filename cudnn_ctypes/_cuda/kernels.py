@@ -73,7 +73,7 @@ class Kernel(DeviceResource):
 
         A pointer is a DeviceArray or None. A number is a numpy scalar, such as `np.int64(n)`, and
         a struct is a `ctypes.Structure` or a numpy record. Values are copied now, and their sizes
-        are checked against the compiled kernel.
+        are checked against the compiled kernel. Arrays that a struct points to are not kept alive.
         """
         _checks.instance("stream", stream, Stream)
         blocks, threads = _extent("grid", grid, _MAX_GRID), _extent("block", block, _MAX_BLOCK)

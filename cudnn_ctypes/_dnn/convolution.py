@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -68,7 +67,7 @@ class Convolution:
         workspace_limit: int = DEFAULT_WORKSPACE_LIMIT,
     ) -> None:
         self._handle = _checks.instance("handle", handle, Handle)
-        self._dtype: np.dtype[Any] = np.dtype(dtype)
+        self._dtype = _checks.numpy_dtype(dtype)
         _checks.one_of("dtype", str(self._dtype), ("float32", "float64"))
         policy = Policy.checked(allow_tf32, deterministic, workspace_limit)
         api = _checks.one_of("api", api, ("graph", "legacy"))
@@ -210,11 +209,10 @@ class Convolution:
     def _bias_operands(
         self, bias: DeviceArray, y: DeviceArray, group: int
     ) -> tuple[tuple[TensorDescriptor, int], tuple[TensorDescriptor, int]]:
-        """A bias ignores spatial structure, so every rank is described as (N, K, pixels, 1)."""
-        (batch, channels, *spatial), strides = self._part.tensors.y
-        output = TensorDescriptor(
-            (batch, channels, math.prod(spatial), 1), self._dtype, (*strides[:2], 1, 1)
-        )
+        """A bias ignores spatial structure, so three spatial axes are described as two."""
+        (batch, channels, *rows, width), strides = self._part.tensors.y
+        shape = (batch, channels, math.prod(rows), width)
+        output = TensorDescriptor(shape, self._dtype, (*strides[:2], width, 1))
         per_channel = TensorDescriptor((1, channels, 1, 1), self._dtype)
         return (
             (per_channel, self._group_address(bias, group, axis=0)),

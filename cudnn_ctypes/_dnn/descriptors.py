@@ -27,7 +27,8 @@ LAYOUTS = {"NCHW": TensorFormat.NCHW, "NHWC": TensorFormat.NHWC}
 
 def data_type(dtype: DTypeLike) -> DataType:
     # numpy has no bfloat16 of its own, so that one goes by name.
-    name = dtype if isinstance(dtype, str) and dtype in DATA_TYPES else str(np.dtype(dtype))
+    by_name = isinstance(dtype, str) and dtype in DATA_TYPES
+    name = dtype if by_name else str(_checks.numpy_dtype(dtype))
     return _checks.look_up("dtype", name, DATA_TYPES)
 
 

@@ -15,7 +15,6 @@ from cudnn_ctypes._dnn.descriptors import (
 )
 from cudnn_ctypes._dnn.handle import Handle
 from cudnn_ctypes._dnn.problem import Operands, Pass, Plan, Problem
-from cudnn_ctypes._errors import NotSupportedError
 from cudnn_ctypes._native.enums import Determinism, MathType, NumericalNote
 from cudnn_ctypes._native.libraries import Function, NativeCall, cudnn
 from cudnn_ctypes._native.prototypes import AlgorithmPerformance
@@ -40,12 +39,9 @@ def legacy_plans(problem: Problem, handle: Handle, allow_tf32: bool) -> Iterator
     math_type = MathType.FMA_MATH if exact else MathType.DEFAULT_MATH
     capacity = _function(problem, "cudnnGetConvolution{}AlgorithmMaxCount").query(c_int, handle)
     rows, count = (AlgorithmPerformance * capacity)(), c_int()
-    try:
-        _function(problem, "cudnnGetConvolution{}Algorithm_v7")(
-            handle, *_descriptors(problem, math_type), capacity, count, rows
-        )
-    except NotSupportedError:
-        return
+    _function(problem, "cudnnGetConvolution{}Algorithm_v7")(
+        handle, *_descriptors(problem, math_type), capacity, count, rows
+    )
     for row in rows[: count.value]:
         if row.status == 0:
             row_math = row.mathType if row.mathType in _MATH_NOTES else math_type

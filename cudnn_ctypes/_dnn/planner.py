@@ -38,7 +38,7 @@ def assess(plan: Plan, problem: Problem, policy: Policy) -> Candidate:
         raise
     except CudnnError as error:  # Heuristics do offer engines that then decline.
         _logger.debug("%s declined: %s", plan.name, error)
-        return Candidate(plan, None, "declined by cuDNN")
+        return Candidate(plan, None, f"declined with status {error.status}")
     objection = policy.objection_to_notes(plan.notes, problem.dtype)
     return Candidate(plan, nbytes, objection or policy.objection_to_workspace(nbytes))
 
@@ -71,7 +71,8 @@ class Stopwatch:
             addresses = Operands(*(array.pointer for array in self._arrays))
             run = BoundCall(handle.device, [candidate.plan.bind(handle, addresses)])
             run()  # The first run loads the kernels.
-        except (OutOfMemoryError, NotSupportedError):
+        except CudnnError as error:  # If it has ruined the context, the next call says so.
+            _logger.debug("%s cannot run: %s", candidate.plan.name, error)
             return None
         times = []
         for _ in range(_TIMED_RUNS):
@@ -102,13 +103,13 @@ class Planner(NamedTuple):
 
     def _choose(self, problem: Problem, handle: Handle) -> Plan:
         objections: Counter[str] = Counter()
-        for candidate in self._ranked(problem, handle, objections):
-            try:
-                handle._workspace.reserve(candidate.workspace_bytes or 0)
-            except OutOfMemoryError:
+        try:
+            for candidate in self._ranked(problem, handle, objections):
+                if _reserved(handle, candidate):
+                    return candidate.plan
                 objections["out of memory"] += 1
-            else:
-                return candidate.plan
+        except NotSupportedError as error:
+            objections[str(error)] += 1
         reasons = ", ".join(f"{reason}: {count}" for reason, count in objections.items())
         message = f"cuDNN's {self.api} API has no plan for {problem} ({reasons or 'none offered'})"
         if self.api == "graph":
@@ -143,6 +144,14 @@ class Planner(NamedTuple):
                 yield candidate
             else:
                 objections[objection] += 1
+
+
+def _reserved(handle: Handle, candidate: Candidate) -> bool:
+    try:
+        handle._workspace.reserve(candidate.workspace_bytes or 0)
+    except OutOfMemoryError:
+        return False
+    return True
 
 
 def _fastest_first(

@@ -1,5 +1,6 @@
 """One pass of one convolution as plain data, and what a way of running it must offer."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -21,6 +22,9 @@ from cudnn_ctypes._native.libraries import NativeCall
 
 FULL_ALIGNMENT = 16
 DEFAULT_WORKSPACE_LIMIT = 2**30
+# cuDNN's heuristics multiply strides and dilations in C ints, then divide by the result: from
+# about 2**29 on, that can be zero, which kills the process.
+_MAX_STEP = 2**20
 T = TypeVar("T")
 
 
@@ -72,6 +76,8 @@ class Problem:
             _lifted(y.shape, y.strides),
         )
         window = convolution._window_for(x.shape).with_height()
+        for name, steps in (("stride", window.stride), ("dilation", window.dilation)):
+            _checks.integer(f"the product of {name} {steps}", math.prod(steps), 1, _MAX_STEP)
         return cls(tensors, str(x.dtype), window, convolution.groups)
 
     def one_group(self) -> "Problem":
