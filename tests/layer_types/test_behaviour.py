@@ -341,3 +341,15 @@ def test_silence_hides_an_output_and_zeroes_its_diff():
     net.blobs["x"].diff[...] = 5
     assert net.forward() == {}
     assert net.backward()["x"].tolist() == [0, 0]
+
+
+def test_a_fused_backward_leaves_caffes_diff_in_an_out_of_place_batch_norms_top():
+    net = net_on(
+        [2, 3, 2, 2],
+        """layer { name: "norm" type: "BatchNorm" bottom: "x" top: "y" phase: TRAIN }
+        layer { type: "Scale" bottom: "y" top: "y" scale_param { filler { value: 3 } } }""",
+    )
+    dy = random(2, 3, 2, 2)
+    net.forward(x=-dy)
+    net.backward(y=dy)
+    assert_allclose(net.blobs["y"].diff, 3 * dy, rtol=1e-6)

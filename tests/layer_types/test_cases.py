@@ -71,15 +71,12 @@ def assert_same_gradients(actual, expected):
             assert_close(diff, wanted)
 
 
-def test_the_table_covers_every_layer_type_of_its_families():
+def test_the_table_covers_every_layer_type():
     tested_elsewhere = {"Input", "DummyData", "Silence", "GradientScaler", "GSL", "Python"}
     tested_elsewhere |= {"Convolution", "Deconvolution", "InnerProduct", "Im2col"}
-    stock = {
-        name
-        for name, factory in built_in_factories().items()
-        if ".forks" not in factory.__module__ and not name.endswith(("Data", "Output"))
-    }
-    assert {case.type for case in CASES} == stock - tested_elsewhere - {"DepthwiseConvolution"}
+    tested_elsewhere |= {"PriorBox", "Proposal"}
+    computing = {name for name in built_in_factories() if not name.endswith(("Data", "Output"))}
+    assert computing - {case.type for case in CASES} <= tested_elsewhere
 
 
 @over(CASES)
