@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cudnn_ctypes import _checks
 from cudnn_ctypes._checks import PerAxis, Shape
@@ -23,7 +24,7 @@ _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_THREADS_PER_BLOCK = 1024
 
-KernelArgument = DeviceArray | np.generic | ctypes.Structure | None
+KernelArgument = DeviceArray | np.generic | NDArray[Any] | ctypes.Structure | None
 
 
 class Module(DeviceResource):
@@ -72,23 +73,23 @@ class Kernel(DeviceResource):
         """Run `grid` blocks of `block` threads; each is a number or up to three numbers.
 
         A pointer is a DeviceArray or None. A number is a numpy scalar, such as `np.int64(n)`, and
-        a struct is a `ctypes.Structure` or a numpy record. Values are copied now, and their sizes
-        are checked against the compiled kernel. Arrays that a struct points to are not kept alive.
+        a struct is a `ctypes.Structure` or a numpy record; arrays that it points to are not kept
+        alive. These are copied now. A 0-d numpy array is instead read at every launch, for a value
+        that changes. All sizes are checked against the compiled kernel.
         """
         _checks.instance("stream", stream, Stream)
         blocks, threads = _extent("grid", grid, _MAX_GRID), _extent("block", block, _MAX_BLOCK)
         _checks.integer("the threads in a block", math.prod(threads), 1, _MAX_THREADS_PER_BLOCK)
-        values = [_bytes_of(position, value) for position, value in enumerate(arguments)]
-        sizes = [len(value) for value in values]
+        values = [_storage(position, value) for position, value in enumerate(arguments)]
+        sizes = [value.nbytes for value in values]
         if sizes != self._parameter_sizes:
             raise ValueError(
                 f"kernel {self._name} takes arguments of {self._parameter_sizes} bytes, "
                 f"but was given {sizes}"
             )
-        buffers = [ctypes.create_string_buffer(value, max(len(value), 32)) for value in values]
-        addresses = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
+        addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         call = driver.cuLaunchKernel.bind(self, *blocks, *threads, 0, stream, addresses, None)
-        return BoundCall(self._device, [call.using(buffers, *arguments)])
+        return BoundCall(self._device, [call.using(values, *arguments)])
 
     launch = bind_and_run(bind_launch)
 
@@ -118,14 +119,17 @@ def _extent(name: str, value: Any, limits: Shape) -> Shape:
     )
 
 
-def _bytes_of(position: int, value: object) -> bytes:
+def _storage(position: int, value: object) -> NDArray[Any]:
+    """The host memory from which each launch reads this argument."""
     if value is None or isinstance(value, DeviceArray):
-        return bytes(ctypes.c_void_p(None if value is None else value.pointer))
+        return np.array(0 if value is None else value.pointer, np.uint64)
     if isinstance(value, np.number | np.bool_ | np.void):
-        return value.tobytes()
+        return np.frombuffer(value.tobytes(), np.uint8)
     if isinstance(value, ctypes.Structure):
-        return bytes(value)
+        return np.frombuffer(bytes(value), np.uint8)
+    if isinstance(value, np.ndarray) and value.ndim == 0 and value.dtype.kind in "biufcV":
+        return value.view()  # A view also stops `resize` from moving the memory.
     raise TypeError(
-        f"kernel argument {position} is a {type(value).__name__}, which has no C type: "
-        "pass a DeviceArray, None, a numpy scalar such as np.float32(1), or a ctypes.Structure"
+        f"kernel argument {position} is a {type(value).__name__}, which has no C type: pass a "
+        "DeviceArray, None, a numpy scalar such as np.float32(1), a 0-d array or a ctypes.Structure"
     )

@@ -63,6 +63,14 @@ def test_none_is_a_null_pointer(module, stream):
     assert y.to_numpy(stream).tolist() == [3] * 5
 
 
+def test_a_0d_array_is_read_at_each_launch(module, stream):
+    addend, y = np.zeros((), np.float32), DeviceArray.from_numpy(np.zeros(1, np.float32))
+    launch = module.kernel("scale_add").bind_launch(stream, 1, 1, np.int64(1), addend, None, y)
+    for addend[()] in (1, 20, 300):
+        launch()
+    assert y.to_numpy(stream) == 321
+
+
 def test_shared_memory_barriers_and_shuffles(module, stream):
     x = np.random.default_rng(0).integers(100, size=(5, 333)).astype(np.float32)
     sums = DeviceArray(5)
