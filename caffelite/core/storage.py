@@ -112,6 +112,7 @@ class Storage:
     def view(self, shape: Shape, form: Form) -> Any:
         """The buffer of one form, whether or not it is valid."""
         if form is Form.DEVICE:
+            self._leave_other_device()
             return self._buffer(form).view(shape)
         flat = self._buffer(Copy.of(shape, form).form)[: math.prod(shape)]
         if form is Form.CHANNELS_LAST and len(shape) > 2:
@@ -235,6 +236,15 @@ class Storage:
         if form not in self._buffers:
             self._buffers.setdefault(form, self._allocate(form))
         return self._buffers[form]
+
+    def _leave_other_device(self) -> None:
+        """After `set_device`, the values go to the new GPU by way of the host."""
+        buffer = self._buffers.get(Form.DEVICE)
+        if buffer is not None and buffer.device is not context.mode.device:
+            if self._valid:
+                self.before_read(HOST)
+                self._valid = (HOST,)
+            del self._buffers[Form.DEVICE]
 
     def _allocate(self, form: Form) -> Any:
         if form is not Form.DEVICE:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, Layer
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
+from caffelite.gpu import formula
 
 
 class ElementwiseLayer(Layer):
@@ -40,3 +43,12 @@ class ElementwiseLayer(Layer):
             known = top[0] if self.backward_reads_top else bottom[0]
             dx = top[0].read_diff() * self.derivative(known.read())
             bottom[0].overwrite_diff()[...] = dx
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return formula.bind_forward(self, bottom[0], top[0])
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        known = top[0] if self.backward_reads_top else bottom[0]
+        return formula.bind_backward(self, known, top[0], bottom[0]) if propagate_down[0] else None

@@ -7,7 +7,8 @@ import numpy as np
 from caffelite.core.blob import Blob
 from caffelite.core.layer import Layer, describe
 from caffelite.core.storage import Array, Shape
-from caffelite.errors import DataError, ShapeError
+from caffelite.errors import DataError, ShapeError, located
+from caffelite.gpu.alarms import Complaints
 from caffelite.layer_types._axes import extent
 from caffelite.logs import logger
 
@@ -23,30 +24,40 @@ class IndexReader:
         """Flat indices below `limit`, and which of them count. Ignored ones become 0."""
         values = blob.read().ravel()
         whole = np.trunc(values)
-        self._warn_of_fractions(values, whole)
+        for fraction in values[abs(values) > abs(whole)][:1]:
+            self._warn_of_fraction(fraction)
         counted = np.ones(whole.shape, bool) if self.ignored is None else whole != self.ignored
         wrong = counted & ~((whole >= 0) & (whole < limit))  # This way round, NaN is wrong too.
         if wrong.any():
             position = int(wrong.argmax())
-            raise DataError(self._explain(values[position], position, limit))
+            self._refuse(values[position], position, limit)
         return np.where(counted, whole, 0).astype(np.intp), counted
 
-    def _explain(self, value: float, position: int, limit: int) -> str:
+    def complaints(self, limit: int) -> Complaints:
+        """What `read` does about bad values, for a kernel that finds them on the device."""
+        return Complaints(
+            refused=lambda value, position: self._refuse(value, position, limit),
+            doubted=lambda value, position: self._warn_of_fraction(value),
+        )
+
+    def _refuse(self, value: float, position: int, limit: int) -> None:
         allowed = f"0 to {limit - 1}"
         if self.ignored is not None:
             allowed += f", or the ignore_label {self.ignored}"
-        return f"{self._noun} {value:.9g} at position {position} is out of range ({allowed})"
+        with located(layer=self._layer_name):  # From a GPU, the news comes after the pass.
+            raise DataError(
+                f"{self._noun} {value:.9g} at position {position} is out of range ({allowed})"
+            )
 
-    def _warn_of_fractions(self, values: Array, whole: Array) -> None:
-        fractions = values[abs(values) > abs(whole)]
-        if fractions.size and not self._warned:
+    def _warn_of_fraction(self, value: float) -> None:
+        if not self._warned:
             self._warned = True
             logger.warning(
                 "%s: %s %g is not a whole number; as in Caffe, its fraction is dropped. "
                 "Has it been scaled or interpolated?",
                 self._layer_name,
                 self._noun,
-                fractions[0],
+                value,
             )
 
 

@@ -79,3 +79,9 @@ class Normalization:
             LossParameter.PRE_FIXED: self.fixed,
         }
         return max(float(by_mode[self.mode]), 1.0)
+
+    def fixed_divisor(self, batch: int, positions: int, *, ignores: bool) -> float | None:
+        """The divisor, or None if it takes counting the labels that are not ignored."""
+        if ignores and self.mode == LossParameter.VALID:
+            return None
+        return self.divisor(batch, positions, positions)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
+from caffelite.gpu.losses import bind_accuracy
 from caffelite.layer_types._axes import around
 from caffelite.layer_types._indices import ClassLabels
 
@@ -53,6 +56,10 @@ class AccuracyLayer(Layer):
 
     def allows_force_backward(self, bottom_index: int) -> bool:
         return False
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        ignored, complaints = self.labels.ignored, self.labels.complaints(self.labels.classes)
+        return bind_accuracy(bottom, top, self.axis, self.top_k, ignored, complaints)
 
 
 def _ranks(scores: Array, classes: Array) -> Array:

@@ -15,6 +15,8 @@ from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
+from caffelite.gpu import batch_norm as gpu
+from caffelite.gpu import channels as gpu_channels
 from caffelite.layer_types._axes import around, extent, require_axes
 from caffelite.proto.caffe_pb2 import LayerParameter
 from caffelite.simd import batch_norm, stages
@@ -118,8 +120,10 @@ class BatchNormLayer(Layer):
         return per_channel.astype(self.dtype)[:, None]
 
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
-        if not self.use_global_stats or len(bottom[0].shape) < 2:
-            return None
+        return self._stage if self.use_global_stats and len(bottom[0].shape) > 1 else None
+
+    @property
+    def _stage(self) -> Affine:
         return Affine(tuple(self.blobs), self.coefficients)
 
     def coefficients(self) -> tuple[Array, Array]:
@@ -137,8 +141,7 @@ class BatchNormLayer(Layer):
             return batch_norm.bind_forward(bottom[0], top[0], epilogue, self.learn, self.kept_top)
         if len(bottom[0].shape) < 2:
             return None
-        stage = Affine(tuple(self.blobs), self.coefficients)
-        return stages.bind_stage(stage, bottom[0], top[0], epilogue)
+        return stages.bind_stage(self._stage, bottom[0], top[0], epilogue)
 
     def bind_backward_simd(
         self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
@@ -151,13 +154,32 @@ class BatchNormLayer(Layer):
             top[0], bottom[0], self.kept_top or top[0], self.inverse_std
         )
 
+    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return self.fuses_simd(bottom, top, epilogue)
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        if self.use_global_stats:
+            return gpu_channels.bind_stage(self._stage, bottom[0], top[0], epilogue)
+        return gpu.bind_forward(self, bottom[0], top[0], epilogue)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not propagate_down[0]:
+            return None
+        if self.use_global_stats:
+            return gpu.bind_global_backward(self._stage, top[0], bottom[0])
+        return gpu.bind_backward(self, top[0], bottom[0])
+
     def bind_fused_backward(
         self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs, epilogue: Epilogue
     ) -> Step | None:
-        if context.mode.device is not None:
-            return None
         if not (self.kept_top and propagate_down[0] and batch_norm.fuses_backward(epilogue)):
             return None
+        if context.mode.device is not None:
+            # Out of place, a script could see that the top's diff is never written.
+            in_place = top[0] is bottom[0]
+            return gpu.bind_backward(self, top[0], bottom[0], epilogue) if in_place else None
         return batch_norm.bind_backward(
             top[0], bottom[0], self.kept_top, self.inverse_std, epilogue
         )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.epilogue import Epilogue, Stage, Window
 from caffelite.core.layer import Blobs, Layer
@@ -14,6 +15,7 @@ from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Form, Shape
 from caffelite.errors import DefinitionError, ShapeError
+from caffelite.gpu.parts import bind_partition
 from caffelite.layer_types._axes import along
 from caffelite.proto.caffe_pb2 import ConcatParameter, SliceParameter
 from caffelite.simd import concat
@@ -33,8 +35,8 @@ class PartitionLayer(Layer):
         return (*shape[: self.axis], size, *shape[self.axis + 1 :])
 
     def _is_channels_last(self, blobs: Blobs) -> bool:
-        """Whether the parts are windows of channels, and some values are in that form already."""
-        return self.axis == 1 and any(blob.form is Form.CHANNELS_LAST for blob in blobs)
+        """Whether some values are in that form already."""
+        return any(blob.form is Form.CHANNELS_LAST for blob in blobs)
 
 
 @register("Concat")
@@ -69,10 +71,14 @@ class ConcatLayer(PartitionLayer):
         return Window(top[0], self.bounds[index]) if self.axis == 1 else None
 
     def bind_forward_rest(self, bottom: Blobs, top: Blobs, written: frozenset[int]) -> Step:
-        return concat.bind_join(bottom, top[0], skip=written)
+        if context.mode.device is not None:
+            return bind_partition(top[0], bottom, self.axis, join=True, skip=written)
+        return concat.bind_join(bottom, top[0], self.axis, skip=written)
 
     def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return concat.bind_join(bottom, top[0]) if self._is_channels_last(bottom) else None
+        return (
+            concat.bind_join(bottom, top[0], self.axis) if self._is_channels_last(bottom) else None
+        )
 
     def bind_backward_simd(
         self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
@@ -80,7 +86,16 @@ class ConcatLayer(PartitionLayer):
         if not self._is_channels_last(top):
             return None
         unwanted = [index for index, wanted in enumerate(propagate_down) if not wanted]
-        return concat.bind_cut(top[0], bottom, diff=True, skip=unwanted)
+        return concat.bind_cut(top[0], bottom, self.axis, diff=True, skip=unwanted)
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return bind_partition(top[0], bottom, self.axis, join=True)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        unwanted = [index for index, wanted in enumerate(propagate_down) if not wanted]
+        return bind_partition(top[0], bottom, self.axis, join=False, diff=True, skip=unwanted)
 
 
 @register("Slice")
@@ -128,14 +143,26 @@ class SliceLayer(PartitionLayer):
             np.concatenate(parts, self.axis, out=bottom[0].overwrite_diff())
 
     def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return concat.bind_cut(bottom[0], top) if self._is_channels_last(bottom) else None
+        return (
+            concat.bind_cut(bottom[0], top, self.axis) if self._is_channels_last(bottom) else None
+        )
 
     def bind_backward_simd(
         self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
     ) -> Step | None:
         if not (propagate_down[0] and self._is_channels_last(bottom)):
             return None
-        return concat.bind_join(top, bottom[0], diff=True)
+        return concat.bind_join(top, bottom[0], self.axis, diff=True)
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return bind_partition(bottom[0], top, self.axis, join=False)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not propagate_down[0]:
+            return None
+        return bind_partition(bottom[0], top, self.axis, join=True, diff=True)
 
 
 def _chosen_axis(blob: Blob, settings: ConcatParameter | SliceParameter, old_name: str) -> int:

@@ -14,6 +14,7 @@ from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import ShapeError
+from caffelite.gpu.convolution import GpuConvolution
 from caffelite.layer_types._general_convolution import GeneralConvolution
 from caffelite.simd.convolution import ConvolutionBinder
 
@@ -23,8 +24,8 @@ class ConvolutionLayer(Layer):
     """y[n, o, p] = bias[o] + sum of w[o, c, t] * x[n, c, p * stride - pad + t * dilation].
 
     The sum is over the taps t and the channels c of o's group. The weights are (num_output,
-    channels / group, kernel...), and serve every pair of a bottom and a top. `engine` and
-    `force_nd_im2col` choose among Caffe's kernels, and have no effect here.
+    channels / group, kernel...), and serve every pair of a bottom and a top. In GPU mode,
+    `engine: CAFFE` chooses kernels other than cuDNN's. `force_nd_im2col` has no effect.
     """
 
     num_bottoms = num_tops = (1, None)
@@ -89,6 +90,17 @@ class ConvolutionLayer(Layer):
         self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
     ) -> Step | None:
         return self._simd.backward(self, top, propagate_down, bottom)
+
+    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return GpuConvolution(self, self.geometry, bottom, top).fuses()
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return GpuConvolution(self, self.geometry, bottom, top).bind_forward(epilogue)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return GpuConvolution(self, self.geometry, bottom, top).bind_backward(propagate_down)
 
     def _by_channel(self, array: Array) -> Array:
         return _as_images(array, self.geometry.axis)

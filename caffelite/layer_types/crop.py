@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.errors import DefinitionError, ShapeError
+from caffelite.gpu.parts import bind_crop
 
 
 @register("Crop")
@@ -51,3 +54,13 @@ class CropLayer(Layer):
 
     def allows_force_backward(self, bottom_index: int) -> bool:
         return bottom_index == 0
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return bind_crop(bottom[0], top[0], self.offsets, backward=False)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not propagate_down[0]:
+            return None
+        return bind_crop(bottom[0], top[0], self.offsets, backward=True)

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
+from caffelite.gpu import losses as gpu
 from caffelite.layer_types._axes import extent
 from caffelite.layer_types._indices import IndexReader
 from caffelite.layer_types._loss import LossLayer, batch_size, loss_weight, require_paired
@@ -59,6 +62,16 @@ class EuclideanLossLayer(DistanceLossLayer):
 
     def item_slopes(self, difference: Array, bottom: Blobs) -> float:
         return 1.0
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return gpu.bind_euclidean(bottom, top[0], 2 * batch_size(bottom[0]))
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return gpu.bind_euclidean_backward(
+            top[0], propagate_down, bottom, 2 * batch_size(bottom[0])
+        )
 
 
 @register("ContrastiveLoss")

@@ -13,6 +13,7 @@ from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
+from caffelite.gpu.elementwise import bind_dropout
 from caffelite.layer_types._sharing import SharingLayer
 from caffelite.proto.caffe_pb2 import LayerParameter
 from caffelite.simd import dropout
@@ -70,3 +71,13 @@ class DropoutLayer(SharingLayer):
         if not propagate_down[0]:
             return None
         return dropout.bind(top[0], bottom[0], self.ratio, self.scale, lambda: self.key, diff=True)
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return bind_dropout(bottom[0], top[0], self.ratio, self.scale, self.draw_key, diff=False)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not propagate_down[0]:
+            return None
+        return bind_dropout(top[0], bottom[0], self.ratio, self.scale, lambda: self.key, diff=True)

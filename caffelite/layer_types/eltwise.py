@@ -14,6 +14,7 @@ from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
+from caffelite.gpu import elementwise as gpu
 from caffelite.proto.caffe_pb2 import EltwiseParameter, LayerParameter
 from caffelite.simd import eltwise
 
@@ -107,6 +108,23 @@ class EltwiseLayer(Layer):
     ) -> Step | None:
         name = EltwiseParameter.EltwiseOp.Name(self.operation)
         return eltwise.bind_backward(
+            name, self.coefficients, top[0], propagate_down, bottom, self.winners
+        )
+
+    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        name = EltwiseParameter.EltwiseOp.Name(self.operation)
+        return gpu.is_plain_sum(name, self.coefficients) and eltwise.fuses(epilogue)
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        name = EltwiseParameter.EltwiseOp.Name(self.operation)
+        winners = self.winners if self.needs_backward else None
+        return gpu.bind_eltwise(name, self.coefficients, bottom, top[0], epilogue, winners)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        name = EltwiseParameter.EltwiseOp.Name(self.operation)
+        return gpu.bind_eltwise_backward(
             name, self.coefficients, top[0], propagate_down, bottom, self.winners
         )
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from caffelite.core.layer import Blobs, describe
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.errors import DefinitionError
+from caffelite.gpu.elementwise import bind_scaled_gradient
 from caffelite.layer_types._sharing import SharingLayer
 from caffelite.logs import logger
 
@@ -69,3 +71,10 @@ class GradientScalerLayer(SharingLayer):
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
             np.multiply(top[0].read_diff(), self.backward_factor(), out=bottom[0].overwrite_diff())
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not propagate_down[0]:
+            return None
+        return bind_scaled_gradient(top[0], bottom[0], self.backward_factor)

@@ -14,6 +14,7 @@ from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
+from caffelite.gpu import inner_product as gpu
 from caffelite.simd import inner_product as simd
 
 
@@ -73,6 +74,17 @@ class InnerProductLayer(Layer):
 
     def bind_backward_simd(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> Step:
         return simd.bind_backward(self, top[0], propagate_down[0], bottom[0], self.transpose)
+
+    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return len(top[0].shape) == 2
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return gpu.bind_forward(self, bottom[0], top[0], epilogue, self.transpose)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return gpu.bind_backward(self, top[0], propagate_down[0], bottom[0], self.transpose)
 
     def _by_output(self, weights: Array) -> Array:
         return weights.T if self.transpose else weights

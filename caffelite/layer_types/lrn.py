@@ -10,6 +10,7 @@ from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
+from caffelite.gpu import lrn as gpu
 from caffelite.layer_types._axes import along, require_axes
 from caffelite.proto.caffe_pb2 import LRNParameter
 from caffelite.simd import lrn, stages
@@ -78,3 +79,11 @@ class LRNLayer(Layer):
         if not (propagate_down[0] and lrn.applies(self)):
             return None
         return lrn.bind_backward(self, top[0], bottom[0])
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return gpu.bind_forward(self, bottom[0], top[0])
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return gpu.bind_backward(self, top[0], bottom[0]) if propagate_down[0] else None

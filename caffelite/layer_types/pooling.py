@@ -12,6 +12,7 @@ from caffelite.core.layer import Blobs, Layer
 from caffelite.core.pooling_geometry import PoolingGeometry
 from caffelite.core.registry import register
 from caffelite.core.step import Step
+from caffelite.gpu import pooling as gpu
 from caffelite.layer_types._axes import require_axes
 from caffelite.layer_types._general_pooling import GeneralPooling
 from caffelite.proto.caffe_pb2 import LayerParameter, PoolingParameter
@@ -64,8 +65,7 @@ class PoolingLayer(Layer):
     def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
         if self.method == PoolingParameter.STOCHASTIC:
             return None
-        average = self.method == PoolingParameter.AVE
-        argmax = self.argmax if not average and (self.needs_backward or len(top) > 1) else None
+        average, argmax = self._forward_settings(top)
         return pooling.bind_forward(
             self.geometry, bottom[0], top, epilogue, average=average, argmax=argmax
         )
@@ -77,3 +77,23 @@ class PoolingLayer(Layer):
             return None
         argmax = self.argmax if self.method == PoolingParameter.MAX else None
         return pooling.bind_backward(self.geometry, top[0], bottom[0], argmax)
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        if self.method == PoolingParameter.STOCHASTIC:
+            return None
+        average, argmax = self._forward_settings(top)
+        return gpu.bind_forward(self.geometry, bottom[0], top, average=average, argmax=argmax)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if self.method == PoolingParameter.STOCHASTIC or not propagate_down[0]:
+            return None
+        argmax = self.argmax if self.method == PoolingParameter.MAX else None
+        return gpu.bind_backward(self.geometry, top[0], bottom[0], argmax)
+
+    def _forward_settings(self, top: Blobs) -> tuple[bool, Blob | None]:
+        """Whether to average, and where to note the maxima if anything will ask for them."""
+        average = self.method == PoolingParameter.AVE
+        is_asked = not average and (self.needs_backward or len(top) > 1)
+        return average, self.argmax if is_asked else None

@@ -14,6 +14,7 @@ from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import ShapeError
+from caffelite.gpu import channels as gpu
 from caffelite.layer_types._axes import around, require_axes
 from caffelite.layer_types._elementwise import ElementwiseLayer
 from caffelite.layer_types._kept_input import InputKeepingLayer
@@ -65,6 +66,19 @@ class ReLULayer(ElementwiseLayer):
         if not (propagate_down[0] and self.backward_reads_top):
             return None
         return gradients.bind_relu(Activation(self.slope, self.ceiling), top[0], bottom[0])
+
+    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return stages.only_window(epilogue)
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return gpu.bind_stage(Activation(self.slope, self.ceiling), bottom[0], top[0], epilogue)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not (propagate_down[0] and self.backward_reads_top):
+            return super().bind_backward_gpu(top, propagate_down, bottom)
+        return gpu.bind_relu_backward(Activation(self.slope, self.ceiling), top[0], bottom[0])
 
 
 @register("PReLU")
@@ -123,3 +137,16 @@ class PReLULayer(InputKeepingLayer):
     ) -> Step | None:
         x, below = self.input_blob(bottom, top), bottom[0] if propagate_down[0] else None
         return gradients.bind_prelu(self.blobs[0], x, top[0], below, learns=self.learns(0))
+
+    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return stages.only_window(epilogue)
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        kept = self.kept_input if self.keeps_input(bottom, top) else None
+        return gpu.bind_stage(Activation(self.blobs[0]), bottom[0], top[0], epilogue, kept)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        x, below = self.input_blob(bottom, top), bottom[0] if propagate_down[0] else None
+        return gpu.bind_prelu_backward(self.blobs[0], x, top[0], below, learns=self.learns(0))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.epilogue import Affine, Epilogue, Learned, Stage
 from caffelite.core.fillers import make_param
@@ -14,6 +15,7 @@ from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import DefinitionError, ShapeError
+from caffelite.gpu import channels as gpu
 from caffelite.layer_types._axes import extent
 from caffelite.layer_types._kept_input import InputKeepingLayer
 from caffelite.proto.caffe_pb2 import BiasParameter, ScaleParameter
@@ -108,7 +110,7 @@ class ScaleLayer(InputKeepingLayer):
         if len(bottom) == 2 or not self.broadcast.per_channel:
             return None
         if not self.backward_reads_input(bottom):
-            return Affine(tuple(self.blobs), self.coefficients)
+            return _folded_stage(self)
         if top[0] is not bottom[0] or (self.bias and not self.learns(1)):
             return None
         learned = Learned(self.blobs[0], self.bias, self.kept_input)
@@ -153,6 +155,29 @@ class ScaleLayer(InputKeepingLayer):
             bias=self.bias if self.learns(1) else None,
         )
 
+    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return self.broadcast.per_channel
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        kept = self.kept_input if self.keeps_input(bottom, top) else None
+        operands = {"scale": self.scale(bottom), "bias": self.bias, "kept": kept}
+        return gpu.bind_affine(self.broadcast.extent, bottom[0], top[0], epilogue, **operands)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        is_bottom = len(bottom) == 2
+        scale_has_gradient = propagate_down[1] if is_bottom else self.learns(0)
+        return gpu.bind_affine_backward(
+            self.broadcast.extent,
+            top[0],
+            bottom[0] if propagate_down[0] else None,
+            scale=self.scale(bottom),
+            x=self.input_blob(bottom, top) if scale_has_gradient else None,
+            bias=self.bias if self.learns(len(self.blobs) - 1) else None,
+            overwritten=bottom[1] if is_bottom else None,
+        )
+
 
 @register("Bias")
 class BiasLayer(Layer):
@@ -193,7 +218,7 @@ class BiasLayer(Layer):
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
         if len(bottom) == 2 or not self.broadcast.per_channel:
             return None
-        return Affine(tuple(self.blobs), self.coefficients)
+        return _folded_stage(self)
 
     def coefficients(self) -> tuple[Array, Array]:
         bias = self.blobs[0].read()
@@ -215,6 +240,34 @@ class BiasLayer(Layer):
             return None
         below = bottom[0] if propagate_down[0] else None
         return gradients.bind_affine(top[0], below, bias=self.blobs[0] if self.learns(0) else None)
+
+    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        return self.broadcast.per_channel
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        bias = self.bias(bottom)
+        return gpu.bind_affine(self.broadcast.extent, bottom[0], top[0], epilogue, bias=bias)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        is_bottom = len(bottom) == 2
+        has_gradient = propagate_down[1] if is_bottom else self.learns(0)
+        return gpu.bind_affine_backward(
+            self.broadcast.extent,
+            top[0],
+            bottom[0] if propagate_down[0] else None,
+            bias=self.bias(bottom) if has_gradient else None,
+            overwritten=bottom[1] if is_bottom else None,
+        )
+
+
+def _folded_stage(layer: ScaleLayer | BiasLayer) -> Affine | None:
+    """Stages are folded on the host, so parameters that a GPU is training must not be one."""
+    is_trained = layer.needs_backward and any(map(layer.learns, range(len(layer.blobs))))
+    if is_trained and context.mode.device is not None:
+        return None
+    return Affine(tuple(layer.blobs), layer.coefficients)
 
 
 def _operand_shape(bottom: Blobs, settings: ScaleParameter | BiasParameter) -> Shape:

@@ -6,9 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffelite.core.blob import Blob
+from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, describe
 from caffelite.core.registry import register
+from caffelite.core.step import Step
 from caffelite.core.storage import Array
+from caffelite.gpu.alarms import Complaints
+from caffelite.gpu.losses import SigmoidLoss
 from caffelite.layer_types._loss import (
     LossLayer,
     Normalization,
@@ -41,7 +46,8 @@ class SigmoidCrossEntropyLossLayer(LossLayer):
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         x, targets, counted, divisor = self._read(bottom)
-        self._warn_of_stray_targets(targets, counted)
+        for stray in targets[counted & ~((targets >= 0) & (targets <= 1))][:1]:
+            self._warn_of_stray_target(stray)
         # Unlike softplus(x) - t * x, this form subtracts no large numbers from each other.
         terms = (1 - targets) * softplus(x) + targets * softplus(-x)
         top[0].overwrite()[...] = terms.sum(dtype=np.float64, where=counted) / divisor
@@ -59,13 +65,28 @@ class SigmoidCrossEntropyLossLayer(LossLayer):
         divisor = self.normalization.divisor(batch_size(bottom[0]), x.size, int(counted.sum()))
         return x, targets, counted, divisor
 
-    def _warn_of_stray_targets(self, targets: Array, counted: Array) -> None:
-        stray = targets[counted & ~((targets >= 0) & (targets <= 1))]
-        if stray.size and not self._warned:
+    def _warn_of_stray_target(self, target: float) -> None:
+        if not self._warned:
             self._warned = True
             logger.warning(
                 "%s: target %g is not from 0 to 1, so the loss has no minimum. "
                 "Rescale the targets, or set ignore_label.",
                 describe(self.param),
-                stray[0],
+                target,
             )
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return self._gpu_loss(bottom[0]).bind_forward(bottom, top[0])
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        if not propagate_down[0]:
+            return None
+        return self._gpu_loss(bottom[0]).bind_backward(top[0], bottom)
+
+    def _gpu_loss(self, x: Blob) -> SigmoidLoss:
+        ignores = self.ignore_label is not None
+        divisor = self.normalization.fixed_divisor(batch_size(x), x.count, ignores=ignores)
+        complaints = Complaints(None, lambda target, position: self._warn_of_stray_target(target))
+        return SigmoidLoss(self.ignore_label, divisor, complaints)

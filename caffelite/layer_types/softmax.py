@@ -11,6 +11,7 @@ from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
+from caffelite.gpu import softmax as gpu
 from caffelite.layer_types._axes import around
 from caffelite.simd import softmax as simd_softmax
 
@@ -55,3 +56,11 @@ class SoftmaxLayer(Layer):
         return (
             simd_softmax.bind_backward(top[0], bottom[0], self.axis) if propagate_down[0] else None
         )
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return gpu.bind_forward(bottom[0], top[0], self.axis)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return gpu.bind_backward(top[0], bottom[0], self.axis) if propagate_down[0] else None

@@ -14,6 +14,7 @@ from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
+from caffelite.gpu.losses import SoftmaxLoss
 from caffelite.layer_types._axes import around
 from caffelite.layer_types._indices import ClassLabels
 from caffelite.layer_types._loss import LossLayer, Normalization, loss_weight
@@ -136,4 +137,22 @@ class SoftmaxWithLossLayer(SoftmaxLossBase):
             self.class_weights,
             divisor=functools.partial(self.normalization.divisor, batch, positions),
             check_labels=self.labels.per_position,
+        )
+
+    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
+        return self._gpu_loss().bind_forward(bottom, top)
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return self._gpu_loss().bind_backward(top, bottom) if propagate_down[0] else None
+
+    def _gpu_loss(self) -> SoftmaxLoss:
+        labels, ignored = self.labels, self.ignore_label
+        divisor = self.normalization.fixed_divisor(
+            labels.outer, labels.outer * labels.inner, ignores=ignored is not None
+        )
+        complaints = labels.complaints(labels.classes)
+        return SoftmaxLoss(
+            ignored, divisor, complaints, self.axis, self.probabilities, self.class_weights
         )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
 from caffelite.core.step import Step
+from caffelite.gpu.elementwise import bind_split_backward
 from caffelite.layer_types._sharing import SharingLayer
 from caffelite.simd import eltwise
 
@@ -29,3 +30,8 @@ class SplitLayer(SharingLayer):
         self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
     ) -> Step | None:
         return eltwise.bind_split_backward(top, bottom[0]) if propagate_down[0] else None
+
+    def bind_backward_gpu(
+        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
+    ) -> Step | None:
+        return bind_split_backward(top, bottom[0]) if propagate_down[0] else None

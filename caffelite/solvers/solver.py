@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import time
 from collections.abc import Callable, Iterator
@@ -19,7 +18,8 @@ from caffelite.logs import logger
 from caffelite.net import Net
 from caffelite.proto.caffe_pb2 import SolverParameter
 from caffelite.proto.definitions import Definition, load_solver
-from caffelite.solvers import divergence, layer_states, scores, settings, signals, snapshots
+from caffelite.solvers import layer_states, scores, settings, signals, snapshots
+from caffelite.solvers.losses import LossWatch
 from caffelite.solvers.nets import build_nets
 from caffelite.solvers.run import Run
 from caffelite.solvers.signals import Effect, Watcher
@@ -78,6 +78,7 @@ class Solver:
             if index in node.layer.frozen_params
         ]
         self._run = Run(param, [self._net, *self._test_nets], self._ranks)
+        self._losses = LossWatch(engine, self._run.note_loss, may_wait=self._ranks.count == 1)
         self._ranks.on_root(self._load_first_weights)
         self._run.share_weights()
         self._run.share_seeds()
@@ -162,6 +163,7 @@ class Solver:
                 self._prepare_snapshots()
             self._share_with_test_nets()  # Now, so that nets that do not fit cost no training.
             finished = self._train(param.max_iter, watcher)
+            self._losses.collect()
             if param.snapshot_after_train and self._snapshot_iteration != self.iter:
                 self.snapshot()
             if finished:
@@ -177,6 +179,7 @@ class Solver:
     def snapshot(self) -> None:
         """Write `<snapshot_prefix>_iter_<iter>.caffemodel` and `.solverstate`."""
         with self._working():
+            self._losses.collect()
             self._run.save(self._prepare_snapshots())
             self._snapshot_iteration = self.iter
 
@@ -184,6 +187,7 @@ class Solver:
         """Go back to a solverstate, binary or HDF5, and to the weights that belong to it."""
         with self._working():
             self._run.load(file_name(resume_file, "solverstate"))
+            self._losses.forget()
             self._shown_at = time.perf_counter(), self.iter
 
     @contextmanager
@@ -239,52 +243,53 @@ class Solver:
 
     def _iterate(self) -> None:
         param, engine = self._param, self._engine
-        engine.clear_param_diffs()
+        self._run.updater.clear_diffs()
         for on_start, _ in self._callbacks:
             on_start()
         display = self._is_due(param.display)
         engine.debug_info = display and param.debug_info
         loss = 0.0
+        self._losses.start()
         for _ in range(param.iter_size):
             engine.forward()
             engine.backward()
-            loss += self._finite_loss() / param.iter_size
-        self._run.note_loss(self._ranks.average(loss, self._learning, self._statistics))
+            loss += self._losses.add_pass(self.iter, param.iter_size)
+        self._losses.finish(self.iter, self._ranks.average(loss, self._learning, self._statistics))
         if display:
             self._display()
         for _, on_gradients_ready in self._callbacks:
             on_gradients_ready()
         self._update()
 
-    def _finite_loss(self) -> float:
-        loss = self._engine.loss()
-        if not math.isfinite(loss):
-            raise divergence.loss_error(self._engine, self.iter, loss)
-        return loss
+    def _smoothed_loss(self) -> float:
+        self._losses.collect()
+        return self._run.smoothed_loss()
 
     def _update(self) -> None:
         run = self._run
-        rate = run.schedule.advance(run.iteration, run.smoothed_loss)
+        rate = run.schedule.advance(run.iteration, self._smoothed_loss)
         if self._is_due(self._param.display):
             logger.info("Iteration %d, lr = %g", run.iteration, rate)
         run.updater.apply(rate, run.iteration)
         run.iteration += 1
 
     def _display(self) -> None:
+        loss = self._smoothed_loss()  # First, since a GPU's work is not done until then.
         (then, since), now = self._shown_at, time.perf_counter()
         self._shown_at, seconds = (now, self.iter), max(now - then, 1e-6)
         logger.info(
             "Iteration %d (%g iter/s, %gs/%d iters), loss = %g",
             *(self.iter, (self.iter - since) / seconds, round(seconds, 3), self._param.display),
-            self._run.smoothed_loss(),
+            loss,
         )
         scores.log_outputs("Train", self._net, scores.outputs_of(self._net))
 
     def _report_last_iteration(self, watcher: Watcher) -> None:
         if self._is_due(self._param.display):
             self._engine.forward()
-            self._run.note_loss(self._ranks.average(self._finite_loss(), [], self._statistics))
-            logger.info("Iteration %d, loss = %g", self.iter, self._run.smoothed_loss())
+            loss = self._losses.add_pass(self.iter, 1)
+            self._losses.finish(self.iter, self._ranks.average(loss, [], self._statistics))
+            logger.info("Iteration %d, loss = %g", self.iter, self._smoothed_loss())
         if self._is_due(self._param.test_interval):
             self._test(watcher)
 
@@ -296,6 +301,7 @@ class Solver:
 
     def _test(self, watcher: Watcher) -> bool:
         """Run the test nets, on the root. If told to stop, undo that and return false."""
+        self._losses.collect()
         self._share_with_test_nets()
         before = layer_states.capture(self._test_nets)
         if self._ranks.is_root:

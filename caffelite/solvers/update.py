@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from caffelite.core.layer import binding_key
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import ShapeError
+from caffelite.gpu import solver as gpu
 from caffelite.logs import logger
 from caffelite.net.wiring import Learnable
 from caffelite.proto.caffe_pb2 import SolverParameter
@@ -65,16 +66,24 @@ class Updater:
         self._blobs = [each.blob for each in learnable]
         self.history = [Blob(b.shape, b.dtype) for b in self._blobs * HISTORIES[self._rule]]
         self._frozen = [each.blob for each in learnable if each.lr_mult == 0]
-        self._factors, self._total = np.zeros(len(Factors._fields)), np.zeros(1)
-        self._steps: dict[str, Step] = {}
+        self._factors = np.zeros(len(Factors._fields) + 1)  # A GPU's kernel also takes the limit.
+        self._total = np.zeros(1)
+        self._steps: dict[object, Step] = {}
         self._key: object = None
         self._checked_at: int | None = None
+
+    def clear_diffs(self) -> None:
+        """On a GPU this is one launch, where blobs that clear themselves would take one each."""
+        if context.mode.device is None:
+            for blob in self._blobs:
+                blob.zero_diff()
+        else:
+            self._run("clear", lambda: gpu.bind_clear(self._blobs))
 
     def apply(self, rate: float, iteration: int) -> None:
         """Clip, divide by iter_size, add decay, and update. Each diff is left holding its step."""
         param = self._param
-        self._drop_stale_steps()
-        self._factors[:] = Factors(
+        factors = Factors(
             rate=rate * self._bias_correction(iteration),
             gradient_scale=self._clipping_scale() / param.iter_size,
             weight_decay=param.weight_decay,
@@ -82,12 +91,23 @@ class Updater:
             momentum2=param.rms_decay if self._rule == "RMSProp" else param.momentum2,
             delta=param.delta,
         )
-        norm = param.regularization_type
-        if norm not in self._steps:
-            self._steps[norm] = bind_update(self._rule, self._moving(), self._factors, norm == "L1")
-        self._steps[norm]()
+        self._factors[:] = *factors, param.clip_gradients
+        l1, clips = param.regularization_type == "L1", param.clip_gradients >= 0
+        self._run((l1, clips), lambda: self._bind_update(l1, clips))
         for blob in self._frozen:
             blob.zero_diff()
+
+    def _bind_update(self, l1: bool, clips: bool) -> Step:
+        if context.mode.device is None:
+            return bind_update(self._rule, self._moving(), self._factors[:-1], l1)
+        clipped = self._blobs if clips else []
+        return gpu.bind_update(self._rule, self._moving(), self._factors, l1, clipped)
+
+    def _run(self, purpose: object, bind: Callable[[], Step]) -> None:
+        self._drop_stale_steps()
+        if purpose not in self._steps:
+            self._steps[purpose] = bind()
+        self._steps[purpose]()
 
     def _drop_stale_steps(self) -> None:
         if self._checked_at != context.now:
@@ -118,11 +138,9 @@ class Updater:
     def _clipping_scale(self) -> float:
         """As in Caffe, the norm is that of the sum over iter_size passes, not of their mean."""
         limit = self._param.clip_gradients
-        if limit < 0:
+        if limit < 0 or context.mode.device is not None:  # A GPU clips without telling the host.
             return 1.0
-        if "clip" not in self._steps:
-            self._steps["clip"] = bind_sum_squares(self._blobs, self._total)
-        self._steps["clip"]()
+        self._run("clip", lambda: bind_sum_squares(self._blobs, self._total))
         norm = math.sqrt(self._total[0])
         if not norm > limit:
             return 1.0

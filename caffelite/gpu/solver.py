@@ -1,0 +1,111 @@
+"""A solver's work on the device: one launch each clears, measures and updates all parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from caffelite.core.blob import Blob
+from caffelite.core.step import Step
+from caffelite.core.storage import Array
+from caffelite.gpu.program import DEVICE, THREADS, Program, gpu, refreshing
+
+_RULES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
+_PIECE = np.dtype([("arrays", "u8", 4), ("multipliers", "f8", 2), ("count", "u8")])
+_PIECE_VALUES = 8192
+
+Parameter = tuple[Blob, Sequence[Blob], float, float]  # With histories, lr_mult and decay_mult.
+
+
+class _Pieces:
+    """A table of addresses. They stay good, since the step that uses them holds their Storages."""
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[list[int], tuple[float, float], int]] = []
+
+    def add(self, diff: Any, weights: Any = None, *histories: Any, **multipliers: float) -> None:
+        arrays = (weights, diff, *histories, None, None)[:4]
+        factors = multipliers.get("lr", 0.0), multipliers.get("decay", 0.0)
+        for start in range(0, diff.size, _PIECE_VALUES):
+            offset = start * diff.dtype.itemsize
+            addresses = [array.pointer + offset if array else 0 for array in arrays]
+            self._rows.append((addresses, factors, min(_PIECE_VALUES, diff.size - start)))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def upload(self) -> Any:
+        return gpu().constant(np.array(self._rows, _PIECE).view(np.uint8))
+
+
+def bind_clear(blobs: Sequence[Blob]) -> Step:
+    step, pieces = Step("gpu clear"), _Pieces()
+    for blob in blobs:
+        pieces.add(step.overwrite_diff(blob, DEVICE))
+    if pieces:
+        program = Program("solver", blobs[0].dtype)
+        step.add(program.for_each("clear_diffs", len(pieces), pieces.upload(), team=THREADS))
+    return step
+
+
+def bind_update(
+    rule: str, parameters: Sequence[Parameter], factors: Array, l1: bool, clipped: Sequence[Blob]
+) -> Step:
+    """`factors` holds those of cuda/solver.cu, as float64, whenever the step runs.
+
+    If there are `clipped` blobs, the norm of their diffs decides on clipping.
+    """
+    step, pieces = Step(f"gpu {rule}"), _Pieces()
+    for blob, histories, lr, decay in parameters:
+        arrays = (step.modify(each, DEVICE) for each in (blob, *histories))
+        pieces.add(step.modify_diff(blob, DEVICE), *arrays, lr=lr, decay=decay)
+    if not pieces:
+        return step
+    program = Program("solver", parameters[0][0].dtype)
+    norm = _add_norm(step, program, clipped) if clipped else None
+    live = factors.view([("values", np.float64, len(factors))]).reshape(())
+    arguments = len(pieces), pieces.upload(), _RULES.index(rule), l1, live, norm
+    return step.add(program.for_each("update", *arguments, team=THREADS))
+
+
+def _add_norm(step: Step, program: Program, blobs: Sequence[Blob]) -> Any:
+    pieces, norm = _Pieces(), gpu().empty((1,), np.float64)
+    for blob in blobs:
+        pieces.add(step.read_diff(blob, DEVICE))
+    terms = sum(blob.count for blob in blobs)
+    step.add(program.reduction("gradient_norm", 1, terms, len(pieces), pieces.upload(), norm))
+    return norm
+
+
+class LossJournal:
+    """The losses of the iterations since it was last read, kept on the device."""
+
+    CAPACITY = 1024
+
+    def __init__(self) -> None:
+        self.device = gpu()
+        self.length = 0  # The entry that passes add to; the owner moves it on.
+        self._losses = self.device.zeros((self.CAPACITY,), np.float64)
+        self._clear = self.device.bind_clear(self._losses)
+
+    def bind_add(self, tops: Sequence[tuple[Blob, float]]) -> Step:
+        """A step that adds the weighted sums of these tops to the current entry."""
+        step, entry = Step("gpu loss"), np.zeros((), np.uint32)
+        for top, weight in tops:
+            if top.count:
+                arguments = top.count, step.read(top, DEVICE), np.float64(weight), entry
+                program = Program("solver", top.dtype)
+                launch = program.reduction("add_loss", 1, top.count, *arguments, self._losses)
+                step.add(refreshing(entry, lambda: self.length, launch))
+        return step
+
+    def take(self) -> list[float]:
+        """Wait for the finished entries, and start afresh."""
+        losses = np.empty(self.length)
+        self.device.download(self._losses.view(losses.shape), losses)
+        self.length = 0
+        self._clear()
+        values: list[float] = losses.tolist()
+        return values

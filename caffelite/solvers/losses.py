@@ -1,0 +1,86 @@
+"""Each iteration's loss, checked for divergence. A GPU keeps it until someone needs it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from caffelite.core import context
+from caffelite.core.layer import binding_key
+from caffelite.core.step import Step
+from caffelite.gpu.solver import LossJournal
+from caffelite.net.engine import Engine
+from caffelite.solvers import divergence
+
+
+class LossWatch:
+    """Hands the losses to `deliver` in order: at once, or from a GPU at the next `collect`.
+
+    Several ranks average theirs on the host in every iteration, so they may not wait.
+    """
+
+    def __init__(self, engine: Engine, deliver: Callable[[float], None], *, may_wait: bool) -> None:
+        self._engine, self._deliver, self._may_wait = engine, deliver, may_wait
+        self._tops = [
+            (top, weight)
+            for node in engine.nodes
+            for top, weight in zip(node.top, node.loss_weights, strict=True)
+            if weight
+        ]
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop the losses that are still on the device."""
+        # Each iteration that is not delivered yet, with the part of its loss that the host knows.
+        self._waiting: list[tuple[int, float]] = []
+        self._journal: LossJournal | None = None
+        self._adding = Step("")
+        self._key: object = None
+        self._is_open = False
+
+    @property
+    def _device(self) -> context.Device | None:
+        return context.mode.device if self._may_wait else None
+
+    def start(self) -> None:
+        """Make room for an iteration, also if an exception has ended the last between passes."""
+        if self._is_open or len(self._waiting) >= LossJournal.CAPACITY:
+            self.collect()
+
+    def add_pass(self, iteration: int, passes: int) -> float:
+        """Count the latest forward as one of several. Returns its share, or 0 from a GPU."""
+        if self._device is None:
+            return self._finite(iteration, self._engine.loss()) / passes
+        if self._journal is None or self._journal.device is not self._device:
+            self.collect()
+            self._journal = LossJournal()
+        key = self._journal, passes, binding_key([top for top, _ in self._tops])
+        if key != self._key:
+            shares = [(top, weight / passes) for top, weight in self._tops]
+            self._adding, self._key = self._journal.bind_add(shares), key
+        self._adding()
+        self._is_open = True
+        return 0.0
+
+    def finish(self, iteration: int, loss: float) -> None:
+        """`loss` is what `add_pass` has returned in this iteration, in total."""
+        self._waiting.append((iteration, loss))
+        self._is_open = False
+        if self._journal:
+            self._journal.length += 1
+        if self._device is None:
+            self.collect()
+
+    def collect(self) -> None:
+        """Raises DivergenceError for the first loss that is not finite."""
+        kept = self._journal.take() if self._journal else [0.0] * len(self._waiting)
+        waiting, self._waiting, self._is_open = self._waiting, [], False
+        if self._device is None:
+            self._journal = None
+        for (iteration, loss), rest in zip(waiting, kept, strict=True):
+            self._deliver(self._finite(iteration, loss + rest))
+
+    def _finite(self, iteration: int, loss: float) -> float:
+        if not math.isfinite(loss):
+            raise divergence.loss_error(self._engine, iteration, loss)
+        return loss
