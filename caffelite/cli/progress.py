@@ -20,7 +20,7 @@ def progress_bar(total: int | None, unit: str, initial: int = 0) -> Iterator[Cal
         return
     from tqdm import tqdm
 
-    with tqdm(total=total, initial=initial, unit=f" {unit}", leave=False, delay=0.5) as bar:
+    with tqdm(total=total, initial=initial, unit=f" {unit}", leave=False) as bar:
         yield bar.update
 
 

@@ -6,7 +6,6 @@ import logging
 import re
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -146,6 +145,6 @@ def test_a_closed_pipe_ends_quietly():
 def test_progress_shows_on_a_terminal_only(terminal, monkeypatch):
     stream = type("Stream", (io.StringIO,), {"isatty": lambda self: terminal})()
     monkeypatch.setattr(sys, "stderr", stream)
-    for seconds in progress([0.55 * terminal, 0], "naps"):  # A quick job never gets a bar.
-        time.sleep(seconds)
-    assert ("1/2" in stream.getvalue()) if terminal else not stream.getvalue()
+    assert list(progress("ab", "letters")) == ["a", "b"]
+    assert ("0/2" in stream.getvalue()) == terminal
+    assert not stream.getvalue().rpartition("\r")[2]  # It leaves the line empty.
