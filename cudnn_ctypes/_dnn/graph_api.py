@@ -50,8 +50,9 @@ def graph_plans(problem: Problem, target: Target) -> Iterator[Plan]:
     if isinstance(target, int):
         graph.set(Attribute.OPERATIONGRAPH_HANDLE, AttributeType.HANDLE, target)
     graph.finalize()
-    # Mode A may offer nothing but TF32 engines; the fallback list has exact ones.
-    for mode in (HeuristicMode.A, HeuristicMode.FALLBACK):
+    # Mode A may offer nothing but TF32 engines. The slower mode B then often has tuned exact ones,
+    # and the fallback list has untuned ones.
+    for mode in (HeuristicMode.A, HeuristicMode.B, HeuristicMode.FALLBACK):
         for configuration in _configurations(graph, mode, target):
             yield GraphPlan(configuration, target)
 

@@ -25,6 +25,7 @@ DEFAULT_WORKSPACE_LIMIT = 2**30
 # cuDNN's heuristics multiply strides and dilations in C ints, then divide by the result: from
 # about 2**29 on, that can be zero, which kills the process.
 _MAX_STEP = 2**20
+_MAX_HALF_TAPS = 2**16  # Beyond this, planning takes minutes.
 T = TypeVar("T")
 
 
@@ -78,6 +79,9 @@ class Problem:
         window = convolution._window_for(x.shape).with_height()
         for name, steps in (("stride", window.stride), ("dilation", window.dilation)):
             _checks.integer(f"the product of {name} {steps}", math.prod(steps), 1, _MAX_STEP)
+        if str(x.dtype) in ("float16", "bfloat16"):
+            taps = math.prod(w.shape[2:])
+            _checks.integer(f"the taps of a {x.dtype} filter {w.shape}", taps, 1, _MAX_HALF_TAPS)
         return cls(tensors, str(x.dtype), window, convolution.groups)
 
     def one_group(self) -> "Problem":

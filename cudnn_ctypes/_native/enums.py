@@ -186,6 +186,7 @@ class AttributeType(IntEnum):
 class HeuristicMode(IntEnum):
     """CUDNN_HEUR_MODE_*"""
 
+    B = 1
     FALLBACK = 2
     A = 3
 

@@ -133,7 +133,8 @@ def open_cudnn_engines(cuda_version: int) -> None:
     cudnn = open_library("cudnn")
     for part in ("engines_precompiled", "engines_runtime_compiled", "heuristic"):
         _open_sibling(cudnn, f"libcudnn_{part}.so.9")
-    _open_siblings(cudnn, "libcudnn_engines_*.so.9")  # Later releases have more.
+    with suppress(UnavailableError):  # Later releases have more parts, which may be optional.
+        _open_siblings(cudnn, "libcudnn_engines_*.so.9")
 
 
 def find_function(library_name: str, name: str) -> int:

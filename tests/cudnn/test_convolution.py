@@ -189,10 +189,13 @@ def test_no_memory_for_any_workspace_is_out_of_memory(handle, emulator, monkeypa
 
 
 def test_without_a_graph_plan_the_legacy_api_takes_over(handle, monkeypatch, caplog):
-    monkeypatch.setattr(planner, "graph_plans", lambda *_: iter(()))
+    def refuse(*_):
+        raise NotSupportedError("no such pattern")
+
+    monkeypatch.setattr(planner, "graph_plans", refuse)
     with caplog.at_level(logging.WARNING, "cudnn_ctypes"):
         Run(handle, CASES["caffe"]).check()
-    assert "trying the legacy API" in caplog.text
+    assert "(no such pattern: 1); trying the legacy API" in caplog.text
     monkeypatch.setattr(planner, "legacy_plans", lambda *_: iter(()))
     with pytest.raises(NotSupportedError, match=r"no plan for .*\(2, 16, 5, 5\).*none offered"):
         Run(handle, CASES["pointwise"]).bind()

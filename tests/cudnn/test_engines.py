@@ -63,7 +63,7 @@ def test_deterministic_and_the_workspace_limit_reject_with_their_reasons():
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 def test_half_precision_uses_tensor_cores(dtype, layout):
-    for table in tables(NETS["alexnet-conv5"], dtype, layout).values():
+    for table in tables(NETS["resnet-res5"], dtype, layout).values():
         assert "tensor_core" in accepted(table)[0].notes
 
 
@@ -74,6 +74,13 @@ def test_channels_last_needs_no_workspace_for_transposing():
         ].workspace_bytes
 
     assert workspace("NHWC") < 2**20 < workspace("NCHW")
+
+
+@pytest.mark.parametrize("name", ["stride", "dilation"])
+def test_steps_that_would_make_cudnn_divide_by_zero_are_refused(name):
+    case = Case((1, 1, 1, 1), (1, 1, 1, 1), **{name: (1, 2**30)})
+    with pytest.raises(ValueError, match=f"product of {name} .* from 1 to 1048576"):
+        tables(case, "bfloat16")
 
 
 def test_an_unknown_device_lists_the_known_ones():

@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 import json
-import os
 import re
 import struct
 import subprocess
@@ -17,9 +16,9 @@ from cudnn_ctypes._native import loader
 
 from .machine import Refusal, real, require
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 # Holds the product's cubins, the source behind each, and the host builds.
-CACHE_FOLDER = Path(tempfile.gettempdir(), f"cudnn-ctypes-emulator-{os.getuid()}")
+CACHE_FOLDER = HERE.parents[2] / "build" / "emulator"
 INVALID_VALUE, NOT_FOUND = 1, 500
 _FLAGS = ["-std=c++17", "-O1", "-fPIC", "-w", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE"]
 
@@ -58,7 +57,7 @@ def _host_source(source, options, kernels):
 
 
 def _scratch_folder():
-    CACHE_FOLDER.mkdir(mode=0o700, exist_ok=True)
+    CACHE_FOLDER.mkdir(parents=True, exist_ok=True)
     return tempfile.TemporaryDirectory(dir=CACHE_FOLDER)
 
 
