@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import threading
 import time
 from collections.abc import Sequence
@@ -33,11 +32,10 @@ class Net:
     def __init__(self, definition: Path | bytes, weights: Path | bytes | None) -> None:
         self._loaded, self._weights = load_net(definition), weights
         self._outline = Outline(_copy(self._loaded))
-        self._entries = self._outline.entries
+        self._entries, self._ids = self._outline.entries, self._outline.ids
         if not self._entries:
             with located(file=self._loaded.file):
                 raise DefinitionError("the net has no layers to run in the TEST phase")
-        self._ids = {entry.name: id_ for id_, entry in enumerate(self._entries, 1)}
         self._inputs: dict[str, Array] = {}
         self._unused = threading.local()  # So that a thread's forward gets that thread's inputs.
         self._lock = PassLock()
@@ -151,14 +149,14 @@ class Net:
         return Layer(self, self._entry(layerId))
 
     def _entry(self, key: int | str) -> Entry:
-        if isinstance(key, numbers.Integral):
-            if not 1 <= key <= len(self._entries):
-                raise UsageError(f"layer ids run from 1 to {len(self._entries)}, not {key}")
-            return self._entries[key - 1]
-        if key not in self._ids:
-            hint = suggestion(str(key), self._ids)
-            raise UsageError(f'the net has no layer called "{key}".{hint}')
-        return self._entries[self._ids[str(key)] - 1]
+        if isinstance(key, str):
+            if key not in self._ids:
+                hint = suggestion(key, self._ids)
+                raise UsageError(f'the net has no layer called "{key}".{hint}')
+            key = self._ids[key]
+        if key not in range(1, len(self._entries) + 1):
+            raise UsageError(f"layer ids run from 1 to {len(self._entries)}, not {key!r}")
+        return self._entries[int(key) - 1]
 
 
 class Layer:
@@ -192,17 +190,21 @@ class Layer:
 
 def _outputs(engine: Engine, wanted: list[Entry]) -> tuple[Array, ...]:
     """Run one pass, which pauses only where a later layer would overwrite a wanted top."""
-    nodes, indices = engine.nodes, {entry.node_index for entry in wanted}
+    nodes = engine.nodes
     # Only the whole plan has every fusion, so the net's outputs are worth running it all.
-    last = len(nodes) - 1 if all(entry.is_output for entry in wanted) else max(indices)
+    stops = {max(len(nodes) - 1 if e.is_output else e.node_index for e in wanted)}
+    stops.update(
+        e.node_index for e in wanted if e.top_index in nodes[e.node_index].layer.copied_tops
+    )
     first, results = 0, {}
-    for stop in sorted({last, *(i for i in indices if 0 in nodes[i].layer.copied_tops)}):
+    for stop in sorted(stops):
         engine.forward(first, stop)
-        for index in indices:
-            if first <= index <= stop:  # OpenCV passes on the bottom of a layer with no top.
-                results[index] = _as_mat((nodes[index].top or nodes[index].bottom)[0])
+        for entry in wanted:
+            if first <= entry.node_index <= stop:
+                node = nodes[entry.node_index]  # With no top, OpenCV passes on the bottom.
+                results[entry] = _as_mat((node.top or node.bottom)[entry.top_index])
         first = stop + 1
-    return tuple(results[entry.node_index] for entry in wanted)
+    return tuple(results[entry] for entry in wanted)
 
 
 def _as_mat(blob: Blob) -> Array:

@@ -77,6 +77,18 @@ def test_forward_gives_each_layers_own_value(nets):
     assert results[1].min() < 0
 
 
+def test_a_convolution_is_one_layer_per_top_and_goes_by_its_name(tmp_path):
+    text = inputs(data=(1, 3, 8, 8)) + layer("TanH", "data", "squashed", name="tanh")
+    nets = both(text + layer("Convolution", "data squashed", "p q", CONV, name="conv"), tmp_path)
+    for net in nets:
+        assert net.getLayerNames() == ("tanh", "p", "q")
+        assert net.getUnconnectedOutLayersNames() == ("p", "q")
+        net.setInput(noise(1, 3, 8, 8))
+    assert_same_forward(nets)
+    assert_same_forward(nets, "p")
+    assert_close(nets[0].forward("conv"), nets[1].forward("p"))
+
+
 def test_the_default_forward_is_one_pass_of_the_whole_plan(nets, monkeypatch):
     engine, spans = nets[0]._engine(), []
     monkeypatch.setattr(engine, "forward", lambda *span: spans.append(span))
