@@ -46,12 +46,10 @@ def export_onnx(
         engine = Net(loaded, weights=weights)._engine
         selection = Selection(engine, [outputs] if isinstance(outputs, str) else outputs)
         axes = find_free_axes(selection)
-        model = serialize(translate(selection, axes), engine.param.name)
-        differences = {}
+        temporary.write_bytes(serialize(translate(selection, axes), engine.param.name))
         if check or check_inputs is not None:
-            differences = compare_with_runtime(model, selection, axes, check_inputs)
-        temporary.write_bytes(model)
-    return differences
+            return compare_with_runtime(selection, axes, check_inputs)
+    return {}
 
 
 def _set_input_shapes(net: NetParameter, shapes: Mapping[str, Sequence[int]]) -> None:

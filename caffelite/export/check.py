@@ -12,16 +12,23 @@ from numpy.typing import ArrayLike
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import CaffeliteError, UsageError, import_extra
 from caffelite.export.free_axes import FreeAxes
+from caffelite.export.model import serialize
 from caffelite.export.selection import Selection, Top
+from caffelite.export.translate import translate
+from caffelite.net.node import Node
 
 TOLERANCE = 1e-4  # Of an output's largest value.
 
 
 def compare_with_runtime(
-    model: bytes, selection: Selection, axes: FreeAxes, given: Mapping[str, ArrayLike] | None
+    selection: Selection, axes: FreeAxes, given: Mapping[str, ArrayLike] | None
 ) -> dict[str, float]:
     """On the given inputs; or on random ones, of the stated batch size and of another."""
-    session = _start_session(model)
+    # Rounding may tip a choice between nearly equal values, which changes all that follows. So
+    # what such layers read is compared too, and then both runtimes choose from the same numbers.
+    choosers = [node for node in selection.nodes if _chooses(node)]
+    taps = [top for node in choosers for top in selection.sources[node]]
+    session = _start_session(serialize(translate(selection, axes, taps), "check"))
     if given is None:
         batches = [axes.stated] if axes.other == axes.stated else [axes.stated, axes.other]
         feeds = [_random_inputs(selection, shapes) for shapes in batches]
@@ -29,10 +36,16 @@ def compare_with_runtime(
         feeds = [_given_inputs(selection, given)]
     worst = dict.fromkeys(selection.outputs, 0.0)
     for feed in feeds:
-        ours, theirs = _run_net(selection, feed), _run_session(session, feed)
-        for name, want, got in zip(worst, ours, theirs, strict=True):
+        theirs = _run_session(session, feed)
+        ours = _run_net(selection, feed, dict(zip(taps, theirs[len(worst) :], strict=True)))
+        for name, want, got in zip(worst, ours, theirs, strict=False):
             worst[name] = max(worst[name], _difference(name, want, got))
     return worst
+
+
+def _chooses(node: Node) -> bool:
+    gives_mask = node.type == "Pooling" and len(node.top) > 1
+    return gives_mask or node.type in ("ArgMax", "Threshold") or node.layer.shapes_depend_on_values
 
 
 def _start_session(model: bytes) -> Any:
@@ -53,13 +66,16 @@ def _run_session(session: Any, feed: list[Array]) -> list[Array]:
         raise CaffeliteError(f"ONNX Runtime cannot run the exported model: {error}") from error
 
 
-def _run_net(selection: Selection, feed: list[Array]) -> list[Array]:
+def _run_net(selection: Selection, feed: list[Array], taps: dict[Top, Array]) -> list[Array]:
     """Layer by layer, since the layers that were left out may have nothing to read."""
     for top, array in zip(selection.inputs, feed, strict=True):
         top.blob.reshape(array.shape)
         top.blob.overwrite()[...] = array
     results = dict(zip(selection.inputs, feed, strict=True))
     for node in selection.nodes:
+        for top in taps.keys() & selection.sources[node]:
+            _difference(top.name, top.blob.read(), taps[top])
+            top.blob.overwrite()[...] = taps[top]
         node.run(node.reshape)
         node.run(node.forward)
         for top in selection.outputs.values():
@@ -94,7 +110,7 @@ def _given_inputs(selection: Selection, given: Mapping[str, ArrayLike]) -> list[
 
 
 def _difference(name: str, want: Array, got: Array) -> float:
-    """Infinities and NaNs must be the same ones."""
+    """Refuses one that is too large. Infinities and NaNs must be the same ones."""
     if want.shape != got.shape:
         raise CaffeliteError(
             f'ONNX Runtime gives "{name}" the shape {got.shape}, but caffelite {want.shape}'

@@ -88,12 +88,11 @@ def _warn_of_folded_batches(selection: Selection, usual: Shapes, probed: Shapes)
 
 
 def _other_batches(selection: Selection, stated: Shapes) -> Iterator[Shapes]:
-    """Input shapes to try, freest first: each input with a batch of its own; all with the same
-    one; the first alone; all but the first."""
+    """Shapes to try, freest first: each input with its own batch; all with one; the first alone."""
     sequences = any(isinstance(n.layer, RecurrentLayer | LSTMUnitLayer) for n in selection.nodes)
     shapes = list(stated.values())
     count = len(shapes)
-    growths = [range(4, 4 + count), [4] * count, [4] + [0] * count, [0] + [4] * count]
+    growths = [range(4, 4 + count), [4] * count, [4] + [0] * count]
     for axis in (1, 0) if sequences else (0,):  # Sequences are (steps, batch, ...).
         for growth in growths if count > 1 else growths[:1]:
             grown = [_grown(s, shapes[0], axis, by) for s, by in zip(shapes, growth, strict=False)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import caffelite
 from caffelite.errors import LimitError, import_extra
 from caffelite.export.graph import FLOAT, INT64, OPSET, Graph
 from caffelite.limits import MAX_FILE_BYTES
@@ -29,7 +28,6 @@ def serialize(graph: Graph, name: str) -> bytes:
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=_IR_VERSION,
         producer_name="caffelite",
-        producer_version=caffelite.__version__,
     )
     for key, array in graph.constants.items():  # Last, since each helper copies its arguments.
         model.graph.initializer.add(

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
+
+import numpy as np
 
 from caffelite.errors import DefinitionError
 from caffelite.export.converters import Site, converter_of
@@ -12,10 +15,13 @@ from caffelite.export.selection import Selection, Top
 from caffelite.net.node import Node
 
 
-def translate(selection: Selection, axes: FreeAxes) -> Graph:
+@np.errstate(all="ignore")  # Statistics fold as they do in a pass, where 1 / 0 is infinite.
+def translate(selection: Selection, axes: FreeAxes, taps: Sequence[Top] = ()) -> Graph:
+    """`taps` are further outputs, after the selected ones."""
     graph = Graph()
     values = {top: graph.input(top.name, axes.dims[top]) for top in selection.inputs}
-    names = [graph.claim(name) for name in selection.outputs]
+    outputs = [*selection.outputs.values(), *taps]
+    names = [graph.claim(top.name) for top in outputs]
 
     def add(node: Node) -> None:
         convert = converter_of(node.layer)
@@ -43,7 +49,7 @@ def translate(selection: Selection, axes: FreeAxes) -> Graph:
 
     for node in selection.nodes:
         node.run(partial(add, node))
-    for name, top in zip(names, selection.outputs.values(), strict=True):
+    for name, top in zip(names, outputs, strict=True):
         graph.output(name, values[top], axes.dims[top])
     graph.prune()
     return graph

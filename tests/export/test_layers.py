@@ -223,7 +223,7 @@ def test_detection_output(settings, tmp_path):
 
 
 def test_a_whole_ssd(tmp_path):
-    net = Exported(ssd(), tmp_path).assert_matches_net(data=normal(2, 3, 24, 32))
+    net = Exported(ssd(), tmp_path, check=True).assert_matches_net(data=normal(2, 3, 24, 32))
     assert net.blobs["detection_out"].shape == (1, 1, 40, 7)
 
 
@@ -243,7 +243,9 @@ def test_proposals_feed_region_pooling(type, settings, tmp_path):
     text += layer(type, "scores offsets info", "rois best", settings)
     pooling = "roi_pooling_param { pooled_h: 2 pooled_w: 2 spatial_scale: 0.0625 }"
     text += layer("ROIPooling", "maps rois", "pooled", pooling) + layer("Flatten", "pooled", "y")
-    net = Exported(text, tmp_path).assert_matches_net(
+    exported = Exported(text, tmp_path)
+    assert [shape[0] for shape in exported.inputs.values()][:3] == [1, 1, 1]
+    net = exported.assert_matches_net(
         scores=np.abs(normal(1, 18, 5, 6)),
         offsets=normal(1, 36, 5, 6) / 3,
         info=[[80, 96, 1.2]],

@@ -150,6 +150,19 @@ def test_the_check_catches_a_wrong_conversion(tmp_path, monkeypatch):
     assert not (tmp_path / "b.onnx").exists()
 
 
+def test_the_check_tells_a_tipped_tie_from_a_wrong_value(tmp_path, monkeypatch):
+    text = inputs(x=(1, 2)) + layer("TanH", "x", "t") + layer("ArgMax", "t", "y")
+
+    def check(factor):
+        factors = np.array([factor, 1])
+        monkeypatch.setitem(site._converters, TanHLayer, lambda _, at: at.x.op("Tanh") * factors)
+        return caffelite.export_onnx(text, None, tmp_path / "a.onnx", check_inputs={"x": [[1, 1]]})
+
+    assert check(1 + 1e-6) == {"y": 0}
+    with pytest.raises(CaffeliteError, match='"t" differs'):
+        check(1.01)
+
+
 def test_a_missing_folder_and_a_missing_extra(tmp_path, monkeypatch):
     with pytest.raises(FileError, match="does not exist"):
         caffelite.export_onnx(CLASSIFIER, None, tmp_path / "nowhere" / "net.onnx")
