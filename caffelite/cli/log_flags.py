@@ -7,11 +7,14 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from io import TextIOWrapper
 from pathlib import Path
 
 from caffelite import logs
 from caffelite.cli.flags import Parser
+
+_NEWEST = "caffelite.INFO"
 
 
 def add_arguments(parser: Parser) -> None:
@@ -20,7 +23,7 @@ def add_arguments(parser: Parser) -> None:
         "--log_dir",
         metavar="FOLDER",
         default=os.environ.get("GLOG_log_dir"),  # noqa: SIM112
-        help="also write the log to a new file in this folder",
+        help=f"also write the log to a new file in this folder, and link {_NEWEST} to it",
     )
     group.add_argument(
         "--minloglevel", type=int, metavar="N", help="1 hides information, 2 also warnings"
@@ -33,6 +36,16 @@ class _LogFile(logging.FileHandler):
     def format(self, record: logging.LogRecord) -> str:
         return logs.glog_line(record)
 
+    def _open(self) -> TextIOWrapper:
+        """Runs at the first line, so a command that logs nothing leaves the link alone."""
+        stream, path = super()._open(), Path(self.baseFilename)
+        link = path.with_name(_NEWEST)
+        with suppress(OSError):  # The file system may lack links, or the name be a user's file.
+            if link.is_symlink():
+                link.unlink()
+            link.symlink_to(path.name)
+        return stream
+
 
 @contextmanager
 def applied(args: argparse.Namespace) -> Iterator[None]:
@@ -42,7 +55,7 @@ def applied(args: argparse.Namespace) -> Iterator[None]:
         return
     folder = Path(args.log_dir)
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"caffelite.INFO.{time.strftime('%Y%m%d-%H%M%S')}.{os.getpid()}"
+    path = folder / f"{_NEWEST}.{time.strftime('%Y%m%d-%H%M%S')}.{os.getpid()}"
     with closing(_LogFile(path, encoding="utf-8", delay=True)) as handler:
         logs.logger.addHandler(handler)
         try:

@@ -120,9 +120,20 @@ def test_log_dir_gets_the_lines_and_minloglevel_hides_them(in_tmp_path):
     (in_tmp_path / "net").write_text(REGRESSION)
     line = ["time", "-model", "net", "-iterations", "1"]
     assert main([*line, "-log_dir", "all"]) == main([*line, "-log_dir=few", "-minloglevel=1"]) == 0
-    (log,) = (in_tmp_path / "all").iterdir()
+    (log,) = (in_tmp_path / "all").glob("caffelite.INFO.*")
     assert re.search(r"^I\d{4} [\d:.]+ +\d+ \S+:\d+\] Total Time", log.read_text(), re.M)
     assert not any((in_tmp_path / "few").iterdir())
+
+
+@pytest.mark.parametrize("is_link", [True, False])
+def test_log_dir_moves_the_link_to_the_newest_log_but_replaces_no_file(in_tmp_path, is_link):
+    (in_tmp_path / "net").write_text(REGRESSION)
+    newest, older = in_tmp_path / "caffelite.INFO", in_tmp_path / "older"
+    older.write_text("kept")
+    (newest.symlink_to if is_link else newest.hardlink_to)(older)
+    assert main(["time", "-model", "net", "-iterations", "1", "-log_dir", "."]) == 0
+    assert ("Total Time" in newest.read_text()) == is_link
+    assert older.read_text() == "kept"
 
 
 def test_a_command_imports_no_other_and_none_of_the_slow_libraries(in_tmp_path):
