@@ -11,6 +11,7 @@ import shlex
 import subprocess
 import sys
 import sysconfig
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import ClassVar
@@ -40,6 +41,7 @@ CYTHON_DIRECTIVES = {
     "wraparound": False,
     "cdivision": True,
     "auto_pickle": False,
+    **({"show_performance_hints": False} if SANITIZE else {}),
 }
 
 # Never -ffast-math: it loses NaNs, and can switch off denormals for the whole process.
@@ -82,8 +84,10 @@ def make(target: Path, command: list[str], inputs: list[Path] | None = None) -> 
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
     record.unlink(missing_ok=True)
+    started = time.time_ns()
     if subprocess.run(command, check=False).returncode:
         raise CompileError(f"this command failed: {line}")
+    os.utime(target, ns=(started, started))  # A source saved meanwhile must count as newer.
     record.write_text(line)
     return target
 

@@ -15,7 +15,7 @@ struct windows {
 /* The positions from `start` up to `stop`; none if stop <= start. */
 struct span {
     int64_t start, stop;
-    int64_t divisor; /* Of an average: padding counts, an overhang beyond it does not. At least 1. */
+    int64_t divisor; /* Of an average: padding counts, an overhang past it does not. Never 0. */
 };
 
 static inline struct span window_span(const struct window_axis *axis, int64_t window)

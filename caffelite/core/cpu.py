@@ -49,8 +49,13 @@ def default_num_threads(environ: Mapping[str, str]) -> int:
 
 def default_isa(environ: Mapping[str, str]) -> str:
     """CAFFELITE_ISA, else the fastest tested instruction set that this CPU has."""
-    tested = [isa for isa in runtime.supported_isas() if isa in TESTED_ISAS]
-    return environ.get("CAFFELITE_ISA", "").strip().lower() or tested[-1]
+    supported = runtime.supported_isas()
+    forced = environ.get("CAFFELITE_ISA", "").strip().lower()
+    if forced and forced not in supported:
+        raise UsageError(
+            f'CAFFELITE_ISA is "{forced}", but this machine runs only: {", ".join(supported)}'
+        )
+    return forced or [isa for isa in supported if isa in TESTED_ISAS][-1]
 
 
 def allowed_cpus() -> set[int]:

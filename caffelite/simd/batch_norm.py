@@ -8,9 +8,10 @@ import numpy as np
 
 from caffelite._kernels.pointwise import ChannelSums, Gradient, Transform
 from caffelite.core.blob import Blob
+from caffelite.core.deferred_copy import with_deferred_copy
 from caffelite.core.epilogue import NO_EPILOGUE, Epilogue
 from caffelite.core.step import Step
-from caffelite.core.storage import Array, Copy, Form, Storage
+from caffelite.core.storage import Array
 from caffelite.simd.gradients import accumulate
 from caffelite.simd.images import IMAGES
 from caffelite.simd.stages import activation_argument, output, stage_arguments
@@ -52,23 +53,7 @@ def bind_forward(
             **stage_arguments(step, IMAGES, epilogue, x),
         )
     )
-    return (
-        _with_deferred_copy(step, normalized, scale_input) if normalized and scale_input else step
-    )
-
-
-def _with_deferred_copy(step: Step, source: Blob, target: Blob) -> Step:
-    """The Scale's input equals the normalized values. Only its own, unfused backward needs it."""
-    shape, values, storage = source.shape, source.data_storage, target.data_storage
-    copy = Copy.of(shape, Form.CHANNELS_LAST)
-
-    def recipe(into: Storage) -> None:
-        values.before_read(copy)
-        into.view(shape, Form.CHANNELS_LAST)[...] = values.view(shape, Form.CHANNELS_LAST)
-        into.after_write(copy)
-
-    storage.depend_on([values])
-    return Step(step.kernel).add(storage.forget_recipe).add(step).add(lambda: storage.defer(recipe))
+    return with_deferred_copy(step, normalized, scale_input) if normalized and scale_input else step
 
 
 def fuses_backward(epilogue: Epilogue) -> bool:

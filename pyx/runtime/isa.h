@@ -3,7 +3,7 @@
 
 #include "runtime/runtime.h"
 
-/* Whether the kernels were built for `isa`, and both the CPU and the operating system can run it. */
+/* Whether the kernels were built for `isa`, and the CPU and the operating system can run it. */
 static inline int isa_is_supported(enum isa isa)
 {
     switch (isa) {

@@ -12,7 +12,7 @@ enum { CACHE_LINE = 64, MAX_THREADS = 256 };
 /* What kernels and parallel_for return. Statuses combine with `|`. */
 enum { KERNEL_OK = 0, KERNEL_OUT_OF_MEMORY = 1 };
 
-/* One task of a job. `scratch` is the running thread's own: aligned to a cache line, not cleared. */
+/* One task of a job. `scratch` is the running thread's: aligned to a cache line, not cleared. */
 typedef void (*task_fn)(const void *job, int64_t task, void *scratch);
 
 /* The module `runtime` owns the one instance, and lends it to the others in a capsule. */
@@ -37,6 +37,9 @@ static inline int thread_count(void) { return caffelite_runtime->thread_count();
 
 /* A second block of the calling thread, for what the tasks of one kernel share. It is aligned to a
  * cache line, not cleared, and good until this thread asks again. NULL: out of memory. */
-static inline void *shared_scratch(size_t bytes) { return caffelite_runtime->shared_scratch(bytes); }
+static inline void *shared_scratch(size_t bytes)
+{
+    return caffelite_runtime->shared_scratch(bytes);
+}
 
 #endif

@@ -58,7 +58,8 @@ INLINE vec load_at(const struct image *image, int64_t pixel, int64_t channel, in
     return vec_load_upto(image->data + pixel * image->stride + channel, lanes);
 }
 
-INLINE void store_at(const struct image *image, int64_t pixel, int64_t channel, int64_t lanes, vec v)
+INLINE void store_at(const struct image *image, int64_t pixel, int64_t channel, int64_t lanes,
+                     vec v)
 {
     vec_store_upto(image->data + pixel * image->stride + channel, v, lanes);
 }

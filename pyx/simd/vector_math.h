@@ -12,7 +12,7 @@ enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127 };
 #define LN2_HIGH 0x1.62ep-1f
 #define LN2_LOW 0x1.0bfbe8p-15f
 
-INLINE vec power_of_two(uvec exponent) { return (vec)((exponent + EXPONENT_BIAS) << MANTISSA_BITS); }
+INLINE vec power_of_two(uvec n) { return (vec)((n + EXPONENT_BIAS) << MANTISSA_BITS); }
 
 /* e^x = 2^n e^r, with |r| <= ln(2) / 2, where seven terms of Taylor's series are enough. */
 INLINE vec vec_exp(vec x)

@@ -73,6 +73,11 @@ def test_an_untested_instruction_set_runs_only_on_request(monkeypatch):
     assert cpu.default_isa({"CAFFELITE_ISA": "Untested"}) == "untested"
 
 
+def test_an_instruction_set_that_cannot_run_is_named_with_its_variable():
+    with pytest.raises(UsageError, match=r'CAFFELITE_ISA is "mmx", but .* baseline'):
+        cpu.default_isa({"CAFFELITE_ISA": "mmx"})
+
+
 def test_setting_the_thread_count_makes_layers_bind_again():
     before, mode = caffelite.get_num_threads(), context.mode
     try:

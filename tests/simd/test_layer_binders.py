@@ -66,8 +66,13 @@ BODIES = {
     "lrn within": alone("LRN", "lrn_param { norm_region: WITHIN_CHANNEL local_size: 3 }"),
     "dropout": alone("Dropout"),
     "softmax": alone("Softmax"),
-    "slice": layer("cut", "Slice", "x", "a b", "slice_param { slice_point: 3 }")
-    + alone("Concat", bottoms="b a"),
+    **{
+        f"slice on axis {axis}": layer(
+            "cut", "Slice", "x", "a b", f"slice_param {{ axis: {axis} slice_point: 1 }}"
+        )
+        + alone("Concat", f"concat_param {{ axis: {axis} }}", "b a")
+        for axis in range(4)
+    },
     "writing into a concat": layer("a", "LRN", "x")
     + layer("b", "Pooling", "x", rest="pooling_param { kernel_size: 3 pad: 1 }")
     + layer("c", "PReLU", "x")

@@ -16,7 +16,7 @@ static struct layout layout_of(const struct lrn_job *job)
     return (struct layout){radius, gap, row, max64(1, TABLE_FLOATS / max64(1, row))};
 }
 
-static int64_t table_floats(struct layout layout) { return layout.gap + layout.pixels * layout.row; }
+static int64_t table_floats(struct layout of) { return of.gap + of.pixels * of.row; }
 
 INLINE vec sum_around(const float *centre, int64_t radius)
 {

@@ -30,7 +30,8 @@ INLINE vec respond(const struct lrn_job *job, vec squares, int64_t p, int64_t c,
     return direct * x / s;
 }
 
-INLINE void finish_gradient(const struct lrn_job *job, vec t_sum, int64_t p, int64_t c, int64_t lanes)
+INLINE void finish_gradient(const struct lrn_job *job, vec t_sum, int64_t p, int64_t c,
+                            int64_t lanes)
 {
     vec indirect = 2 * job->weight * job->beta * load_at(&job->x, p, c, lanes) * t_sum;
     store_at(&job->output, p, c, lanes, load_at(&job->output, p, c, lanes) - indirect);

@@ -27,7 +27,8 @@ INLINE void store_activated(const struct activation *f, vec x[BUNDLE], const str
     EACH_VECTOR(v, b) store_in(b, v, y, p, x[v]);
 }
 
-INLINE void load_gradient(const struct gated_gradient *job, int64_t p, struct bundle b, vec g[BUNDLE])
+INLINE void load_gradient(const struct gated_gradient *job, int64_t p, struct bundle b,
+                          vec g[BUNDLE])
 {
     EACH_VECTOR(v, b) g[v] = load_in(b, v, &job->dy, p);
     if (!job->gate.data)

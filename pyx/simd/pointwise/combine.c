@@ -7,7 +7,8 @@ INLINE void add_inputs(const struct combine_job *job, int64_t p, struct bundle b
         EACH_VECTOR(v, b) y[v] += job->weights[i] * load_in(b, v, &job->inputs[i], p);
 }
 
-INLINE void multiply_inputs(const struct combine_job *job, int64_t p, struct bundle b, vec y[BUNDLE])
+INLINE void multiply_inputs(const struct combine_job *job, int64_t p, struct bundle b,
+                            vec y[BUNDLE])
 {
     for (int64_t i = 1; i < job->count; i++)
         EACH_VECTOR(v, b) y[v] *= load_in(b, v, &job->inputs[i], p);
