@@ -23,26 +23,26 @@ class Step:
     Then everything read is made valid first, and everything written is marked afterwards.
     """
 
-    __slots__ = ("_calls", "_reads", "_writes", "kernel")
+    __slots__ = ("calls", "kernel", "reads", "writes")
 
     def __init__(self, kernel: str) -> None:
         self.kernel = kernel  # The name that `caffelite time` shows.
-        self._calls: list[Call] = []
-        self._reads: list[tuple[Storage, Copy]] = []
-        self._writes: list[tuple[Storage, Copy]] = []
+        self.calls: list[Call] = []
+        self.reads: list[tuple[Storage, Copy]] = []
+        self.writes: list[tuple[Storage, Copy]] = []
 
     def add(self, call: Call) -> Step:
-        self._calls.append(call)
+        self.calls.append(call)
         return self
 
     def __call__(self) -> None:
-        for storage, _ in self._writes:
+        for storage, _ in self.writes:
             storage.before_write()
-        for storage, copy in self._reads:
+        for storage, copy in self.reads:
             storage.before_read(copy)
-        for call in self._calls:
+        for call in self.calls:
             call()
-        for storage, copy in self._writes:
+        for storage, copy in self.writes:
             storage.after_write(copy)
 
     def read(self, blob: Blob, form: Form = Form.HOST) -> Any:
@@ -66,25 +66,25 @@ class Step:
         return self.overwrite_diff(blob, form)
 
     def _write(self, storage: Storage, shape: Shape, form: Form) -> Any:
-        self._writes.append((storage, Copy.of(shape, form)))
+        self.writes.append((storage, Copy.of(shape, form)))
         return storage.view(shape, form)
 
     def _read(self, storage: Storage, shape: Shape, form: Form) -> Any:
         copy = Copy.of(shape, form)
         if copy.form is Form.CHANNELS_LAST and any(
             other is storage and held.form is copy.form and held != copy
-            for other, held in self._reads
+            for other, held in self.reads
         ):
             return self._read_privately(storage, shape, copy.extent)
-        self._reads.append((storage, copy))
+        self.reads.append((storage, copy))
         return storage.view(shape, form)
 
     def _read_privately(self, storage: Storage, shape: Shape, extent: Shape) -> Any:
         """A Storage has one channels-last copy, and this step reads it under two shapes."""
-        self._reads.append((storage, HOST))
+        self.reads.append((storage, HOST))
         source = storage.view(extent, Form.HOST)
         target = aligned_zeros(source.size, source.dtype).reshape(extent[0], extent[2], extent[1])
-        self._calls.insert(0, lambda: swap_last_axes(source, target))
+        self.calls.insert(0, lambda: swap_last_axes(source, target))
         return target.reshape(shape[0], *shape[2:], shape[1])
 
 
@@ -103,14 +103,14 @@ class WhenChanged:
     It keeps packed, folded or uploaded weights current. Kept on the layer, it outlives steps.
     """
 
-    __slots__ = ("_sources", "_update", "_versions")
+    __slots__ = ("_update", "_versions", "sources")
 
     def __init__(self, sources: Iterable[Blob], update: Call) -> None:
-        self._sources, self._update = tuple(sources), update
+        self.sources, self._update = tuple(sources), update
         self._versions: list[int] | None = None
 
     def __call__(self) -> None:
-        versions = [blob.data_storage.version() for blob in self._sources]
+        versions = [blob.data_storage.version() for blob in self.sources]
         if versions != self._versions:
             self._update()
             self._versions = versions

@@ -33,14 +33,18 @@ def build_graph(loaded: LoadedNet) -> list[Vertex]:
     state = loaded.param.state
     vertices = []
     for index, param in enumerate(loaded.param.layer):
-        line = loaded.line_of(index)
-        place = f"{loaded.file}:{line}" if loaded.file and line else loaded.file
-        vertex = Vertex(param, place)
+        vertex = Vertex(param, _place(loaded.file, loaded.line_of(index)))
         if _is_selected(vertex, state):
             if not param.HasField("phase"):
                 param.phase = state.phase
             vertices.append(vertex)
     return list(_with_splits(vertices))
+
+
+def _place(file: str | None, line: int | None) -> str | None:
+    if line is None:
+        return file
+    return f"{file}:{line}" if file else f"line {line}"
 
 
 def _is_selected(vertex: Vertex, state: NetState) -> bool:

@@ -115,8 +115,9 @@ class Node:
     # Passes
 
     @property
-    def forward_kernel(self) -> str:
-        return self._forward[len(self._private)].kernel if self._forward else ""
+    def forward_step(self) -> Step | None:
+        """The layer's own step, once it is bound."""
+        return self._forward[-1] if self._forward else None
 
     @property
     def backward_kernel(self) -> str:

@@ -5,78 +5,10 @@ from __future__ import annotations
 from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.layer import binding_key
-from caffelite.core.step import Step
 from caffelite.core.storage import Storage
-from caffelite.net.fusion import Chain, Fuser, ScriptInterest, sources_of
+from caffelite.net.fusion import Chain, Fuser, ScriptInterest
+from caffelite.net.groups import FusedGroup, Group, join
 from caffelite.net.node import Node
-from caffelite.net.recipe import Recipe
-
-
-class Group:
-    """One node, run as it would be alone."""
-
-    def __init__(self, nodes: list[Node]) -> None:
-        self.nodes, self.head = nodes, nodes[0]
-
-    @property
-    def kernels(self) -> tuple[str, str]:
-        """The names of the forward and backward kernels, once they have run."""
-        return self.head.forward_kernel, self.head.backward_kernel
-
-    def forward(self) -> None:
-        self.head.forward()
-
-    def backward(self) -> None:
-        for node in reversed(self.nodes):
-            if node.needs_backward:
-                node.backward()
-
-
-class FusedGroup(Group):
-    """Several layers' work in one step."""
-
-    def __init__(self, chain: Chain) -> None:
-        super().__init__(chain.nodes)
-        self._chain = chain
-        self._forward: Step | None = None
-        self._backward: Step | None = None
-        self._backward_is_bound = False
-        self._recipes: list[tuple[Storage, Recipe]] = []
-        for blob in chain.deferred:
-            writers = chain.writers_of(blob)
-            for sources in sources_of(writers):
-                blob.data_storage.depend_on(sources)
-            self._recipes.append((blob.data_storage, Recipe(writers)))
-
-    @property
-    def kernels(self) -> tuple[str, str]:
-        backward = self._backward.kernel if self._backward else self.head.backward_kernel
-        return self._forward.kernel if self._forward else "", backward
-
-    def forward(self) -> None:
-        if self._forward is None:
-            self._forward = self._bind_forward()
-        self._forward()
-        for storage, recipe in self._recipes:
-            storage.defer(recipe)
-
-    def _bind_forward(self) -> Step:
-        head, chain = self.head, self._chain
-        if chain.written:
-            return head.layer.bind_forward_rest(head.bottom, head.top, chain.written)
-        return head.layer.bind_forward(head.bottom, [chain.top], chain.epilogue)
-
-    def backward(self) -> None:
-        head = self.head
-        if not self._backward_is_bound and all(node.needs_backward for node in self.nodes):
-            self._backward = head.layer.bind_fused_backward(
-                head.top, head.propagate_down, head.bottom, self._chain.epilogue
-            )
-        self._backward_is_bound = True
-        if self._backward is None:
-            super().backward()
-        else:
-            self._backward()
 
 
 class Segment:
@@ -85,6 +17,8 @@ class Segment:
     def __init__(self, nodes: list[Node], span: range, inputs: list[Blob] | None) -> None:
         self.groups: list[Group] = []
         self.deferred: list[Storage] = []
+        self._joined: list[Group] | None = None
+        self._passes = 0  # With these groups.
         self._all_nodes, self._span, self._inputs = nodes, span, inputs
         self._nodes = nodes[span.start : span.stop]
         self._blobs = list(dict.fromkeys(blob for node in self._nodes for blob in node.blobs))
@@ -92,6 +26,14 @@ class Segment:
         self._interest = ScriptInterest()
         self._answers = self._interest.answers()
         self._checked_at: int | None = None
+
+    def forward(self) -> None:
+        self.prepare()
+        if self._passes == 1:  # Its steps are bound now, and the sizes may be here to stay.
+            self._joined = join(self.groups)
+        for group in self._joined or self.groups:
+            group.head.run(group.forward)
+        self._passes += 1
 
     def prepare(self) -> None:
         """Reshape and regroup, if need be."""
@@ -117,6 +59,7 @@ class Segment:
         chains = fuser.chains() if context.mode.optimize else [Chain([n]) for n in self._nodes]
         self.groups = [FusedGroup(c) if c.epilogue or c.written else Group(c.nodes) for c in chains]
         self.deferred = [blob.data_storage for chain in chains for blob in chain.deferred]
+        self._joined, self._passes = None, 0
         self._interest = fuser.interest
         self._answers = fuser.interest.answers()
 
@@ -126,7 +69,7 @@ class DynamicSegment(Segment):
 
     def prepare(self) -> None:
         self._nodes[0].run(self._nodes[0].reshape)
-        self.groups = self.groups or [Group(self._nodes)]
+        self.groups, self._passes = [Group(self._nodes)], 0
 
     def has_current_shapes(self) -> bool:
         return not self._nodes[0].is_stale
@@ -153,9 +96,7 @@ class Plan:
     def forward(self) -> None:
         self.forget_deferred()
         for segment in self.segments:
-            segment.prepare()
-            for group in segment.groups:
-                group.head.run(group.forward)
+            segment.forward()
 
     def backward(self) -> None:
         """Valid after this plan's own forward, while `has_current_shapes`."""

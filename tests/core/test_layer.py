@@ -85,4 +85,4 @@ def test_errors_name_the_layer():
 def test_a_layer_alone_refuses_to_run_in_place_if_its_gradient_would_be_wrong():
     blobs = [Blob((2,))]
     with pytest.raises(UsageError, match="not its bottom"):
-        caffelite.create_layer('type: "Power"').setup(blobs, blobs)
+        caffelite.create_layer('type: "AbsVal"').setup(blobs, blobs)

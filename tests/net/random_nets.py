@@ -87,7 +87,7 @@ class RandomScript:
         self.seen, self.views = [], []
 
     def run(self, steps):
-        actions = [self.forward] * 4 + [self.read] * 3 + [self.write, self.keep, self.keep]
+        actions = [self.forward] * 7 + [self.read] * 3 + [self.write, self.keep, self.keep]
         actions += [self.use_view] * 3 + [self.drop, self.resize, self.partial, self.surgery]
         actions += [self.backward] * (3 * self.training)
         self.forward()

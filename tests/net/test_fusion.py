@@ -168,3 +168,14 @@ def test_inference_allocates_no_diffs():
     net.forward()
     blobs = [*net.blobs.values(), *(blob for blobs in net.params.values() for blob in blobs)]
     assert sum(blob.diff_storage.allocated_bytes for blob in blobs) == 0
+
+
+@pytest.mark.parametrize("text", [IN_PLACE, OUT_OF_PLACE, RESIDUAL, CONCAT])
+def test_from_the_second_pass_on_the_kernels_run_as_one_step(text):
+    net, expected = make_net(text), reference(text)
+    data = net.blobs["data"].data.copy()
+    net.forward(data=-data)
+    net.forward(data=data)
+    assert len(net._engine.plan.segments[0]._joined) == 1
+    for name, want in expected.items():
+        assert_close(net.blobs[name].data, want, name)

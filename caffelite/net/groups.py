@@ -1,0 +1,120 @@
+"""Groups: the units in which a plan runs its nodes."""
+
+from __future__ import annotations
+
+from caffelite.core.joined_step import JoinedStep
+from caffelite.core.step import Step
+from caffelite.core.storage import Storage
+from caffelite.net.fusion import Chain, sources_of
+from caffelite.net.node import Node
+from caffelite.net.recipe import Recipe
+
+
+class Group:
+    """One node, run as it would be alone."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes, self.head = nodes, nodes[0]
+        self.recipes: list[tuple[Storage, Recipe]] = []
+
+    @property
+    def forward_step(self) -> Step | None:
+        return self.head.forward_step
+
+    @property
+    def kernels(self) -> tuple[str, str]:
+        """The names of the forward and backward kernels, once they have run."""
+        return self.forward_step.kernel if self.forward_step else "", self._backward_kernel()
+
+    def _backward_kernel(self) -> str:
+        return self.head.backward_kernel
+
+    def forward(self) -> None:
+        self.head.forward()
+
+    def backward(self) -> None:
+        for node in reversed(self.nodes):
+            if node.needs_backward:
+                node.backward()
+
+
+class FusedGroup(Group):
+    """Several layers' work in one step."""
+
+    def __init__(self, chain: Chain) -> None:
+        super().__init__(chain.nodes)
+        self._chain = chain
+        self._forward: Step | None = None
+        self._backward: Step | None = None
+        self._backward_is_bound = False
+        for blob in chain.deferred:
+            writers = chain.writers_of(blob)
+            for sources in sources_of(writers):
+                blob.data_storage.depend_on(sources)
+            self.recipes.append((blob.data_storage, Recipe(writers)))
+
+    @property
+    def forward_step(self) -> Step | None:
+        return self._forward
+
+    def _backward_kernel(self) -> str:
+        return self._backward.kernel if self._backward else self.head.backward_kernel
+
+    def forward(self) -> None:
+        if self._forward is None:
+            self._forward = self._bind_forward()
+        self._forward()
+        for storage, recipe in self.recipes:
+            storage.defer(recipe)
+
+    def _bind_forward(self) -> Step:
+        head, chain = self.head, self._chain
+        if chain.written:
+            return head.layer.bind_forward_rest(head.bottom, head.top, chain.written)
+        return head.layer.bind_forward(head.bottom, [chain.top], chain.epilogue)
+
+    def backward(self) -> None:
+        head = self.head
+        if not self._backward_is_bound and all(node.needs_backward for node in self.nodes):
+            self._backward = head.layer.bind_fused_backward(
+                head.top, head.propagate_down, head.bottom, self._chain.epilogue
+            )
+        self._backward_is_bound = True
+        if self._backward is None:
+            super().backward()
+        else:
+            self._backward()
+
+
+class JoinedGroup(Group):
+    """The forward passes of consecutive groups, with their kernels run back to back."""
+
+    def __init__(self, first: Group) -> None:
+        super().__init__(first.nodes)
+        self._step = JoinedStep()
+
+    def take(self, group: Group) -> bool:
+        step = group.forward_step
+        # In training, filters are packed in every pass, best just before the kernel reads them.
+        if step is None or group.head.needs_backward or not group.head.is_plain:
+            return False
+        if not self._step.take(step):
+            return False
+        self.recipes += group.recipes
+        return True
+
+    def forward(self) -> None:
+        self._step()
+        for storage, recipe in self.recipes:
+            storage.defer(recipe)
+
+
+def join(groups: list[Group]) -> list[Group]:
+    """Fewer groups with the same forward pass as these, which have all run."""
+    joined: list[Group] = []
+    for group in groups:
+        last = joined[-1] if joined else None
+        if not (isinstance(last, JoinedGroup) and last.take(group)):
+            fresh = JoinedGroup(group)
+            joined.append(fresh if fresh.take(group) else group)
+    return joined
