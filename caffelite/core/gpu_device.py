@@ -209,7 +209,7 @@ class Gpu:
         return self._bind(bind, self._cudnn, *y_dy_dx, accumulate=accumulate)
 
     def bind_convolution(
-        self, bind: Callable[[cuda.Convolution], Call], *shapes_and_dtype: Any, **window: Any
+        self, bind: Callable[[cuda.Convolution], Call], **problem: Any
     ) -> Call | None:
         """What `bind` makes of a `cudnn_ctypes.Convolution`; None if cuDNN has no plan for it."""
         options = self.options
@@ -223,7 +223,7 @@ class Gpu:
 
         def attempt() -> Call | None:
             try:
-                convolution = cuda.Convolution(self._cudnn, *shapes_and_dtype, **window, **settings)
+                convolution = cuda.Convolution(self._cudnn, **problem, **settings)
                 return self.exclusive(bind(convolution))
             except cuda.NotSupportedError:
                 return None

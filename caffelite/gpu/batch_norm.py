@@ -75,6 +75,8 @@ def bind_backward(
         "batch_norm_gradient",
         *(dy, gate, *passes.activation(epilogue.activation), z, means),
         *(step.read(layer.inverse_std, DEVICE), optional(step.read, scale)),
+        # Out of place, scripts can see what the epilogue's own backward would have left there.
+        optional(step.overwrite_diff, top if epilogue and top is not bottom else None),
         step.overwrite_diff(bottom, DEVICE),
     )
     return step

@@ -72,7 +72,10 @@ class Cudnn(Method):
     def _bind(self, bind: Callable[[Any], Call]) -> Call:
         window = self._window
         call = gpu().bind_convolution(
-            *(bind, self._image, self._weights, self._dtype),
+            bind,
+            input_shape=self._image,
+            filter_shape=self._weights,
+            dtype=self._dtype,
             pad=window.pad,
             stride=window.stride,
             dilation=window.dilation,
@@ -112,8 +115,8 @@ class Depthwise(Method):
         return len(self._image) == 4 and self._image[1] == self._grid[1] == self._group
 
     def _each(self, kernel: str, source: Any, weights: Any, target: Any) -> Call:
-        arguments = target.size, self._group, *self._axes, source, weights, target
-        return Program("convolution", self._dtype).for_each(kernel, *arguments)
+        arguments = self._group, *self._axes, source, weights, target
+        return Program("convolution", self._dtype).for_each(kernel, target.size, *arguments)
 
     def to_grid(self, image: Any, weights: Any, grid: Any) -> Call:
         return self._each("depthwise_to_grid", image, weights, grid)

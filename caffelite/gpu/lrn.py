@@ -21,7 +21,7 @@ def _window(layer: Response, blob: Blob) -> tuple[tuple[int, int, int], ...]:
     """Size, stride and radius on two axes."""
     _, channels, height, width = blob.shape
     if layer.across_channels:
-        return (channels, height * width, layer.radius), (1, 1, 0)
+        return (1, 1, 0), (channels, height * width, layer.radius)
     return (height, width, layer.radius), (width, 1, layer.radius)
 
 

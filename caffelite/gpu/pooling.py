@@ -31,7 +31,8 @@ def bind_forward(
         arrays += [optional(step.overwrite, argmax), optional(step.overwrite, mask)]
     launch = Program("pooling", bottom.dtype).for_each(
         "average_pool" if average else "max_pool",
-        *(top[0].count, team, *_axes(geometry, bottom, top[0]), *arrays),
+        top[0].count,
+        *(team, *_axes(geometry, bottom, top[0]), *arrays),
         team=team,
     )
     return step.add(launch)

@@ -177,9 +177,7 @@ class BatchNormLayer(Layer):
         if not (self.kept_top and propagate_down[0] and batch_norm.fuses_backward(epilogue)):
             return None
         if context.mode.device is not None:
-            # Out of place, a script could see that the top's diff is never written.
-            in_place = top[0] is bottom[0]
-            return gpu.bind_backward(self, top[0], bottom[0], epilogue) if in_place else None
+            return gpu.bind_backward(self, top[0], bottom[0], epilogue)
         return batch_norm.bind_backward(
             top[0], bottom[0], self.kept_top, self.inverse_std, epilogue
         )

@@ -174,7 +174,7 @@ class ScaleLayer(InputKeepingLayer):
             bottom[0] if propagate_down[0] else None,
             scale=self.scale(bottom),
             x=self.input_blob(bottom, top) if scale_has_gradient else None,
-            bias=self.bias if self.learns(len(self.blobs) - 1) else None,
+            bias=self.bias if self.has_bias and self.learns(len(self.blobs) - 1) else None,
             overwritten=bottom[1] if is_bottom else None,
         )
 

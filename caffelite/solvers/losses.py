@@ -43,12 +43,14 @@ class LossWatch:
         return context.mode.device if self._may_wait else None
 
     def start(self) -> None:
-        """Make room for an iteration, also if an exception has ended the last between passes."""
-        if self._is_open or len(self._waiting) >= LossJournal.CAPACITY:
+        """Begin an iteration afresh, even if an exception ended the last between its passes."""
+        if self._is_open:
             self.collect()
 
     def add_pass(self, iteration: int, passes: int) -> float:
         """Count the latest forward as one of several. Returns its share, or 0 from a GPU."""
+        if len(self._waiting) >= LossJournal.CAPACITY:
+            self.collect()
         if self._device is None:
             return self._finite(iteration, self._engine.loss()) / passes
         if self._journal is None or self._journal.device is not self._device:

@@ -126,17 +126,22 @@ KERNEL batch_statistics(REDUCTION, unsigned count, unsigned channels, unsigned i
     if (c == 0) *weight_sum = fraction * *weight_sum + 1;
 }
 
-// dx = scale[c] * inverse_std[c] * (g - mean(g) - z * mean(g * z)), with g the gated dy and
-// `means` from channel_sums. `scale` is optional. dx may be dy.
+// With g the gated dy and `means` from channel_sums: dz = scale[c] * g, and
+// dx = scale[c] * inverse_std[c] * (g - mean(g) - z * mean(g * z)).
+// `scale` and dz are optional. Either result may be dy.
 KERNEL batch_norm_gradient(unsigned count, unsigned channels, unsigned inner, const Pack *dy,
                            const Pack *gate, ACTIVATION, const Pack *z, const real *means,
-                           const real *inverse_std, const real *scale, Pack *dx) {
+                           const real *inverse_std, const real *scale, Pack *dz, Pack *dx) {
     FOR_EACH(i, count) {
         const unsigned c = i / inner % channels;
-        const real factor = scale ? scale[c] * inverse_std[c] : inverse_std[c];
+        const real gain = scale ? scale[c] : real(1), factor = gain * inverse_std[c];
         const Pack normalized = z[i];
-        Pack g = gated(dy, gate, i, SLOPE(c), ceiling);
-        FOR_LANES(k) g.at[k] = factor * (g.at[k] - means[c] - normalized.at[k] * means[channels + c]);
-        dx[i] = g;
+        Pack g = gated(dy, gate, i, SLOPE(c), ceiling), below;
+        FOR_LANES(k) {
+            below.at[k] = factor * (g.at[k] - means[c] - normalized.at[k] * means[channels + c]);
+            g.at[k] *= gain;
+        }
+        if (dz) dz[i] = g;
+        dx[i] = below;
     }
 }

@@ -47,12 +47,10 @@ struct Sums {
 // All threads must reach this. It is true in one thread per group, whose `sums` are the totals.
 #define HOLDS_TOTALS(sums) reduce_group(sums, parts, partials, arrivals)
 
-DEVICE Sums warp_sum(Sums sums) { return {team_sum(sums.first, WARP), team_sum(sums.second, WARP)}; }
-
 // The result is in thread 0.
 DEVICE Sums block_sum(Sums sums) {
     __shared__ Sums of_warp[WARP];
-    sums = warp_sum(sums);
+    sums = {team_sum(sums.first, WARP), team_sum(sums.second, WARP)};
     if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = sums;
     __syncthreads();
     if (threadIdx.x == 0)
@@ -63,7 +61,8 @@ DEVICE Sums block_sum(Sums sums) {
     return sums;
 }
 
-DEVICE bool reduce_group(Sums &sums, unsigned parts, volatile double *partials, unsigned *arrivals) {
+DEVICE bool reduce_group(Sums &sums, unsigned parts, volatile double *partials,
+                         unsigned *arrivals) {
     __shared__ bool is_last;
     sums = block_sum(sums);
     if (parts == 1) return threadIdx.x == 0;

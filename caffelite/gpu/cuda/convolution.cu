@@ -72,7 +72,8 @@ KERNEL depthwise_to_grid(unsigned count, unsigned channels, Axis rows, Axis colu
             for (unsigned s = 0; s < columns.kernel && h >= 0; ++s) {
                 const int w = pixel_of(columns, i % columns.grid, s);
                 if (w < 0) continue;
-                sum += filter[r * columns.kernel + s] * image[(plane * rows.image + h) * columns.image + w];
+                sum += filter[r * columns.kernel + s] *
+                       image[(plane * rows.image + h) * columns.image + w];
             }
         }
         grid[i] = sum;
@@ -90,7 +91,8 @@ KERNEL depthwise_to_image(unsigned count, unsigned channels, Axis rows, Axis col
             for (unsigned s = 0; s < columns.kernel && h >= 0; ++s) {
                 const int w = position_of(columns, i % columns.image, s);
                 if (w < 0) continue;
-                sum += filter[r * columns.kernel + s] * grid[(plane * rows.grid + h) * columns.grid + w];
+                sum += filter[r * columns.kernel + s] *
+                       grid[(plane * rows.grid + h) * columns.grid + w];
             }
         }
         image[i] = sum;

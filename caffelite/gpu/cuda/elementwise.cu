@@ -61,10 +61,11 @@ DEVICE unsigned scramble(unsigned h) {
 // y = x * scale where the hash of key and index reaches the threshold, and x * 0 elsewhere.
 // It is the CPU's mask, bit for bit.
 KERNEL dropout(unsigned count, uint64 key, unsigned threshold, real scale, const Pack *x, Pack *y) {
+    const unsigned low = key, high = key >> 32;
     FOR_EACH(i, count) {
         Pack v = x[i];
         FOR_LANES(k) {
-            const unsigned hash = scramble(scramble(i * WIDTH + k + unsigned(key)) ^ unsigned(key >> 32));
+            const unsigned hash = scramble(scramble(i * WIDTH + k + low) ^ high);
             v.at[k] *= hash >= threshold ? scale : real(0);
         }
         y[i] = v;

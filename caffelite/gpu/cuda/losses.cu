@@ -36,7 +36,8 @@ DEVICE real gradient_factor(const real *loss_weight, double divisor, const doubl
     return *loss_weight / divisor_for(divisor, divisor ? 0 : *counted);
 }
 
-KERNEL count_labels(REDUCTION, unsigned count, const real *labels, double ignored, double *counted) {
+KERNEL count_labels(REDUCTION, unsigned count, const real *labels, double ignored,
+                    double *counted) {
     Sums total = {0, 0};
     FOR_EACH_TERM(i, count) total.first += !is_ignored(labels[i], ignored);
     if (HOLDS_TOTALS(total)) *counted = total.first;
@@ -52,7 +53,8 @@ KERNEL class_loss(REDUCTION, unsigned positions, unsigned classes, unsigned inne
         const int label = class_at(labels, i, classes, ignored, alarms);
         if (label < 0) continue;
         const real chosen = p[first_score(i, classes, inner) + label * inner];
-        total.first -= (weights ? weights[label] : real(1)) * log(chosen < smallest ? smallest : chosen);
+        const real term = -log(chosen < smallest ? smallest : chosen);
+        total.first += weights ? weights[label] * term : term;
         total.second += 1;
     }
     if (HOLDS_TOTALS(total)) *loss = total.first / divisor_for(divisor, total.second);
@@ -60,8 +62,9 @@ KERNEL class_loss(REDUCTION, unsigned positions, unsigned classes, unsigned inne
 
 // The gradient of class_loss by the scores, of which p is the softmax.
 KERNEL class_loss_gradient(unsigned count, unsigned classes, unsigned inner, const real *p,
-                           const real *labels, double ignored, double divisor, const double *counted,
-                           const real *weights, const real *loss_weight, real *dx) {
+                           const real *labels, double ignored, double divisor,
+                           const double *counted, const real *weights, const real *loss_weight,
+                           real *dx) {
     const real factor = gradient_factor(loss_weight, divisor, counted);
     FOR_EACH(i, count) {
         const unsigned row = i / inner, position = row / classes * inner + i % inner;
@@ -125,8 +128,10 @@ KERNEL sigmoid_loss_gradient(unsigned count, const real *x, const real *targets,
                              double divisor, const double *counted, const real *loss_weight,
                              real *dx) {
     const real factor = gradient_factor(loss_weight, divisor, counted);
-    FOR_EACH(i, count)
-        dx[i] = is_ignored(targets[i], ignored) ? real(0) : (1 / (1 + exp(-x[i])) - targets[i]) * factor;
+    FOR_EACH(i, count) {
+        const real error = 1 / (1 + exp(-x[i])) - targets[i];
+        dx[i] = is_ignored(targets[i], ignored) ? real(0) : error * factor;
+    }
 }
 
 // loss = the sum of (a - b)^2, over the divisor.

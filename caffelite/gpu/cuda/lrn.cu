@@ -5,7 +5,7 @@ struct Axis {
     unsigned size, stride, radius;
 };
 
-// The window spans two axes. Across channels, the second has size 1.
+// The window spans two axes. Across channels, the first has size 1.
 #define FOR_NEIGHBOURS(j, i, axis)                                                           \
     for (unsigned at = (i) / axis.stride % axis.size,                                        \
                   j = (i) - min(at, axis.radius) * axis.stride,                              \
@@ -21,7 +21,8 @@ DEVICE real window_sum(const real *values, unsigned i, Axis outer, Axis inner, b
 
 KERNEL lrn_forward(unsigned count, Axis outer, Axis inner, real k, real alpha_over_n, real beta,
                    const real *x, real *y) {
-    FOR_EACH(i, count) y[i] = x[i] * pow(k + alpha_over_n * window_sum(x, i, outer, inner, true), -beta);
+    FOR_EACH(i, count)
+        y[i] = x[i] * pow(k + alpha_over_n * window_sum(x, i, outer, inner, true), -beta);
 }
 
 // The first half of backward: dx = dy * base ^ -beta, and ratios = dx * x / base.

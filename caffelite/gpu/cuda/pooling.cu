@@ -1,4 +1,4 @@
-// Caffe's pooling of (planes, rows.size, columns.size) into (planes, rows.windows, columns.windows).
+// Pools (planes, rows.size, columns.size) into (planes, rows.windows, columns.windows).
 // A window that lies wholly outside the image gives 0, has index -1, and passes no gradient.
 
 struct Axis {
@@ -13,14 +13,15 @@ struct Span {
 DEVICE Span window_span(Axis axis, unsigned window) {
     const long long size = axis.size, start = (long long)window * axis.stride - axis.pad;
     const long long stop = min(start + axis.kernel, size + axis.pad), first = max(start, 0ll);
-    return {unsigned(first), unsigned(max(min(stop, size) - first, 0ll)), real(max(stop - start, 1ll))};
+    const long long length = max(min(stop, size) - first, 0ll);
+    return {unsigned(first), unsigned(length), real(max(stop - start, 1ll))};
 }
 
 // The windows that cover a position.
-#define FOR_WINDOWS_OVER(window, axis, position)                                               \
-    for (unsigned padded = (position) + axis.pad,                                              \
+#define FOR_WINDOWS_OVER(window, axis, position)                                                \
+    for (unsigned padded = (position) + axis.pad,                                               \
                   window = padded < axis.kernel ? 0 : (padded - axis.kernel) / axis.stride + 1, \
-                  stop = min(padded / axis.stride + 1, axis.windows);                          \
+                  stop = min(padded / axis.stride + 1, axis.windows);                           \
          window < stop; ++window)
 
 // One output's window, whose pixels a team shares.
@@ -67,7 +68,8 @@ KERNEL max_pool(unsigned outputs, unsigned team, Axis rows, Axis columns, const 
     FOR_EACH_IN_TEAMS(i, outputs, team) {
         const Window window(i, rows, columns);
         Best best = {0, -1};
-        window.for_each_pixel(team, [&](unsigned at) { best.consider(x[window.plane_start + at], at); });
+        const real *plane = x + window.plane_start;
+        window.for_each_pixel(team, [&](unsigned at) { best.consider(plane[at], at); });
         for (unsigned bit = team / 2; bit; bit /= 2) {
             const real value = __shfl_xor_sync(WHOLE_WARP, best.value, bit);
             const int index = __shfl_xor_sync(WHOLE_WARP, best.index, bit);
@@ -80,7 +82,8 @@ KERNEL max_pool(unsigned outputs, unsigned team, Axis rows, Axis columns, const 
     }
 }
 
-KERNEL average_pool(unsigned outputs, unsigned team, Axis rows, Axis columns, const real *x, real *y) {
+KERNEL average_pool(unsigned outputs, unsigned team, Axis rows, Axis columns, const real *x,
+                    real *y) {
     FOR_EACH_IN_TEAMS(i, outputs, team) {
         const Window window(i, rows, columns);
         real sum = 0, lost = 0;  // Kahan's sum: a plain one drops small terms in global pooling.
@@ -105,7 +108,8 @@ KERNEL pool_gradient(unsigned inputs, Axis rows, Axis columns, const real *dy, c
         FOR_WINDOWS_OVER(row, rows, h) FOR_WINDOWS_OVER(column, columns, w) {
             const unsigned output = (plane * rows.windows + row) * columns.windows + column;
             if (!indices)
-                sum += dy[output] / (window_span(rows, row).divisor * window_span(columns, column).divisor);
+                sum += dy[output] /
+                       (window_span(rows, row).divisor * window_span(columns, column).divisor);
             else if (indices[output] == int(h * columns.size + w))
                 sum += dy[output];
         }
