@@ -32,6 +32,7 @@ class Node:
         self._kept: dict[Blob, Blob] = {}
         self._key: object = None
         self._weighted_revisions: list[int] = []
+        self._weighted_versions: list[int] = []
         self._forward: list[Step] | None = None
         self._keep: list[Step] | None = None
         self._backward: list[Step] | None = None
@@ -111,6 +112,11 @@ class Node:
         for blob, weight in zip(self.top, self.loss_weights, strict=True):
             if weight:
                 blob.overwrite_diff().fill(weight)
+        self._weighted_versions = self._loss_diff_versions()
+
+    def _loss_diff_versions(self) -> list[int]:
+        weighted = zip(self.top, self.loss_weights, strict=True)
+        return [blob.diff_storage.version() for blob, weight in weighted if weight]
 
     # Passes
 
@@ -137,7 +143,8 @@ class Node:
             self._keep = self._keep or [copy_step(*pair) for pair in self._kept.items()]
             for step in self._keep:
                 step()
-        if any(self.loss_weights) and (self.layer.shares_bottom_data or self.in_place):
+        shares_diff = any(self.loss_weights) and (self.layer.shares_bottom_data or self.in_place)
+        if shares_diff and self._weighted_versions != self._loss_diff_versions():
             self._fill_loss_weights()  # The last backward has written over them.
 
     def backward(self) -> None:
