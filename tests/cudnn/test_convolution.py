@@ -14,7 +14,10 @@ from cudnn_ctypes import (
 )
 from cudnn_ctypes._dnn import planner
 from cudnn_ctypes._dnn.handle import MAX_LANES
+from cudnn_ctypes._native.enums import NumericalNote
 from tests.cudnn.cases import CASES, VARIANTS, Run, assert_close
+from tests.cudnn.emulator import legacy
+from tests.cudnn.emulator.machine import Refusal
 
 every_variant = pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIANTS)
 both_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -110,6 +113,13 @@ def test_side_streams_wait_for_the_work_that_makes_their_input(handle):
     run.check([bind_copy(handle.stream, run.x, source), *run.bind()])
 
 
+def plans_of(handle):
+    handles = [handle, *(lane.handle for lane in handle._lanes.values())]
+    plans = [plan for each in handles for plan in each._plans.values()]
+    assert plans
+    return plans
+
+
 @every_variant
 def test_deterministic_runs_are_bit_identical(handle, options):
     run = Run(handle, CASES["uneven"], deterministic=True, **options)
@@ -119,7 +129,7 @@ def test_deterministic_runs_are_bit_identical(handle, options):
             call()
         seen.add(b"".join(result.tobytes() for result in run.results().values()))
     assert len(seen) == 1
-    assert not any(4 in plan.notes for plan in handle._plans.values())  # NONDETERMINISTIC
+    assert not any(NumericalNote.NONDETERMINISTIC in plan.notes for plan in plans_of(handle))
 
 
 @every_variant
@@ -134,6 +144,20 @@ def test_benchmarking_takes_the_fastest_plan(handle, emulator):
     assert {plan.name for plan in handle._plans.values()} == {"algo1"}
     Run(handle, CASES["caffe"], api="legacy", benchmark=True).check()
     assert {plan.name for plan in handle._plans.values()} == {"algo1", "algo3"}
+
+
+def test_benchmarking_passes_over_a_plan_that_fails_to_run(handle, emulator, monkeypatch):
+    convolve = legacy.convolve
+
+    def fail_with_algorithm_3(*arguments):
+        *_, (_, workspace_bytes), _ = arguments
+        if workspace_bytes == 3 * 1024:
+            raise Refusal(5000)
+        convolve(*arguments)
+
+    monkeypatch.setattr(legacy, "convolve", fail_with_algorithm_3)
+    Run(handle, CASES["caffe"], api="legacy", benchmark=True).check()
+    assert {plan.name for plan in handle._plans.values()} == {"algo1"}
 
 
 @every_variant
@@ -180,7 +204,7 @@ def test_a_plan_whose_workspace_does_not_fit_gives_way_to_the_next(handle, emula
 
 
 def test_no_memory_for_any_workspace_is_out_of_memory(handle, emulator, monkeypatch):
-    monkeypatch.setattr("tests.cudnn.emulator.legacy.ALGORITHMS", [(4, 3000, 0, 1), (3, 0, 0, 1)])
+    monkeypatch.setattr(legacy, "ALGORITHMS", [(4, 3000, 0, 1), (3, 0, 0, 1)])
     run = Run(handle, CASES["caffe"], api="legacy")
     gc.collect()
     emulator.memory_bytes = emulator.used_bytes
