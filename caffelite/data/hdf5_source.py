@@ -84,7 +84,7 @@ class Hdf5Source:
                 )
             if shape[1:] != row:
                 raise ShapeError(f'a row of "{name}" is {shape[1:]}, but {row} in the first file')
-            if math.prod(shape if self._shuffle else row) > MAX_BLOB_COUNT:
+            if math.prod(filter(None, shape if self._shuffle else row)) > MAX_BLOB_COUNT:
                 raise LimitError(
                     f'"{name}" has shape {shape}; at most {MAX_BLOB_COUNT:,} values are read at '
                     "once: a row, or with shuffle a whole file"

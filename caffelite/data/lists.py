@@ -37,7 +37,7 @@ def read_lines(path: str, what: str) -> Iterator[Line]:
         with located(file=path):
             raise FileError(f"the {what} is empty")
     for number, line in enumerate(text.split("\n"), 1):
-        if stripped := line.strip():
+        if stripped := line.lstrip("\ufeff").strip():  # Joined lists keep their byte-order marks.
             yield Line(number, stripped)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -32,12 +33,15 @@ def dimensions(shape: Sequence[int]) -> str:
     return " x ".join(map(str, shape))
 
 
+def require_batch_within_limit(shape: Shape) -> None:
+    if math.prod(shape) > MAX_BLOB_COUNT:
+        raise LimitError(f"a batch of {dimensions(shape)} is past the limit of {MAX_BLOB_COUNT:,}")
+
+
 def empty_batch(shape: Shape, dtype: np.dtype[Any]) -> Array:
     """Zeros; refused before memory is taken if no blob could hold them."""
-    count = shape[0] * shape[1] * shape[2] * shape[3]
-    if count > MAX_BLOB_COUNT:
-        raise LimitError(f"a batch of {dimensions(shape)} is past the limit of {MAX_BLOB_COUNT:,}")
-    return aligned_zeros(count, dtype).reshape(shape)
+    require_batch_within_limit(shape)
+    return aligned_zeros(math.prod(shape), dtype).reshape(shape)
 
 
 class Mean:
@@ -86,6 +90,8 @@ class Transform:
     def __init__(
         self, param: TransformationParameter, dtype: np.dtype[Any], *, training: bool
     ) -> None:
+        if not math.isfinite(param.scale):
+            raise DefinitionError(f"scale must be a finite number, not {param.scale}")
         self._mean, self._dtype = Mean(param, dtype), dtype
         self._scale, self._crop, self._mirror = param.scale, param.crop_size, param.mirror
         self._random_crop = training and self._crop > 0

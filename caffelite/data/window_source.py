@@ -13,7 +13,7 @@ from caffelite.core.storage import Array
 from caffelite.data.lists import listed_at
 from caffelite.data.order import Deal
 from caffelite.data.prefetch import decode_all
-from caffelite.data.transform import Mean, dimensions, empty_batch
+from caffelite.data.transform import Mean, dimensions, empty_batch, require_batch_within_limit
 from caffelite.data.window_file import Window, read_window_file
 from caffelite.errors import DataError, DefinitionError, ShapeError
 from caffelite.images import read_image, resize
@@ -55,6 +55,7 @@ class WindowSource:
         self._scale = param.scale * transform.scale
         self._channels, windows = read_window_file(param.source)
         self._foreground, self._background = _sort_windows(windows, param)
+        require_batch_within_limit((1, self._channels, self._size, self._size))
         self._mean = self._central_mean(Mean(transform, dtype))
         self._folder = os.getcwd()
         self._read = functools.cache(read_image) if param.cache_images else read_image

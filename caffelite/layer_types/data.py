@@ -163,7 +163,14 @@ class ImageDataLayer(_FileFeedLayer):
 
     def _open_source(self) -> Source:
         _refuse_fork_fields(self.param.image_data_param, "image_data_param")
-        return ImageFileSource(self.param.image_data_param, self._transform())
+        settings, transform = self.param.image_data_param, self.param.transform_param
+        if transform.force_gray if settings.is_color else transform.force_color:
+            logger.warning(
+                "%s: force_gray and force_color have no effect here, as in Caffe; set is_color in "
+                "image_data_param",
+                describe(self.param),
+            )
+        return ImageFileSource(settings, self._transform())
 
 
 @register("WindowData")

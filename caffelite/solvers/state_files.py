@@ -118,7 +118,9 @@ def _decode_hdf5(file: h5py.File) -> tuple[SolverState, str, list[StoredArray]]:
             raise FileError(f"the {WHAT} appears to be damaged") from error
     header.iter = read_dataset(_within_file(found["iter"])).item()
     header.current_step = read_dataset(_within_file(found["current_step"])).item()
-    name = bytes(_within_file(found["learned_net"])[()]) if "learned_net" in found else b""
+    name = _within_file(found["learned_net"])[()] if "learned_net" in found else b""
+    if not isinstance(name, bytes):
+        raise FileError(f"the {WHAT} appears to be damaged: learned_net is not text")
     count = sum(path.startswith("history/") for path in found)
     datasets = [found[f"history/{index}"] for index in range(count)]
     history = [StoredArray(each.shape, False, partial(read_dataset, each)) for each in datasets]

@@ -10,7 +10,7 @@ from PIL import Image
 
 from caffelite.data import lmdb_writer
 from caffelite.data.database import Database, create_database
-from caffelite.errors import CaffeliteError, DataError, FileError, ShapeError
+from caffelite.errors import DataError, FileError, ShapeError
 from caffelite.proto.caffe_pb2 import Datum
 from tests.data.helpers import (
     BACKENDS,
@@ -145,30 +145,6 @@ def test_a_damaged_datum_is_named(value, message):
     write_database([value if isinstance(value, bytes) else value.SerializeToString()])
     with pytest.raises(DataError, match=f'"00000000" of "db".*{message}'):
         make_net("lmdb", 1)
-
-
-def mutated(value, rng):
-    content = bytearray(value)
-    for _ in range(rng.integers(1, 4)):
-        start = rng.integers(min(len(content), rng.choice([12, 999])) + 1)
-        content[start : start + rng.integers(3)] = rng.bytes(rng.integers(3))
-    return bytes(content)
-
-
-@pytest.mark.parametrize("transform", ["", "crop_size: 2 mirror: true mean_value: [1, 2, 3]"])
-def test_mutated_datums_give_a_batch_or_an_error_that_names_them(transform):
-    rng = np.random.default_rng(0)
-    small = picture(0, (3, 3, 3))
-    valid = [datum(small, 7), datum(small.astype(np.float32)), encoded(small)]
-    write_database([valid[0], *(mutated(valid[number % 3], rng) for number in range(900))])
-    net, refused = make_net("lmdb", 1, transform=transform), 0
-    for number in range(901):
-        try:
-            net.forward()
-        except CaffeliteError as error:
-            assert f"{number:08d}" in str(error)
-            refused += 1
-    assert 300 < refused < 900
 
 
 @every_backend

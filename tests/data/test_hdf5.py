@@ -6,7 +6,7 @@ import pytest
 
 import caffelite
 from caffelite.data import hdf5_source
-from caffelite.errors import CaffeliteError, FileError, ShapeError
+from caffelite.errors import CaffeliteError, FileError, LimitError, ShapeError
 from tests.data.helpers import labels, make_net, write_hdf5
 
 WRITER = """
@@ -97,6 +97,15 @@ def test_output_rows_of_another_shape_leave_the_file_whole():
     with pytest.raises(ShapeError, match="save"):
         net.forward()
     assert write_rows(net) == [1]
+
+
+def test_huge_axes_beside_an_empty_one_are_refused():
+    write_hdf5(2)
+    with h5py.File("0.h5", "r+") as file:
+        del file["data"]
+        file.create_dataset("data", (2, 0, 2**50, 2**50), np.float32)
+    with pytest.raises(LimitError, match="1125899906842624"):
+        make_net("hdf5", 1)
 
 
 def test_output_folder_is_checked_at_once():

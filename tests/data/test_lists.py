@@ -102,3 +102,13 @@ def test_image_data_in_grey():
 def test_image_data_needs_both_sides_to_resize():
     with pytest.raises(DefinitionError, match="set both"):
         make_net("images", 1, "new_height: 3")
+
+
+def test_joined_lists_may_each_have_a_byte_order_mark():
+    assert read("\ufeffa.png 1\n\ufeffb.png 2\n") == (["a.png", "b.png"], [[1], [2]])
+
+
+def test_force_gray_is_reported_as_idle_on_a_list_of_images(caplog):
+    write_images(1)
+    assert make_net("images", 1, transform="force_gray: true").blobs["data"].channels == 3
+    assert "set is_color" in caplog.text

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from caffelite.data.lmdb_reader import LmdbReader
-from caffelite.errors import CaffeliteError, FileError
-from tests.data.helpers import datum, labels, make_net, numbered, picture, write_database
+from caffelite.errors import FileError
+from tests.data.helpers import labels, make_net, numbered, write_database
 
 
 def edit_at_random(environment, rng):
@@ -68,24 +68,6 @@ def test_every_zeroed_page_is_an_error_that_names_the_place():
         place = r'cannot (open the database|read the first records|read after record "0000\d+")'
         with pytest.raises(FileError, match=f"^db: .*{place}"):
             labels(make_net("lmdb", 10), 15)
-
-
-def test_garbled_pages_give_batches_or_our_own_errors():
-    write_database([*numbered(100), datum(picture(0, (3, 50, 50)))])
-    content = np.fromfile("db/data.mdb", np.uint8)
-    rng, refused = np.random.default_rng(0), 0
-    for trial in range(300):
-        garbled = content.copy()
-        start = rng.integers(len(content) // 4096) * 4096
-        garbled[start + rng.integers(rng.choice([24, 160, 4096]), size=3)] = rng.integers(
-            256, size=3
-        )
-        garbled.tofile("db/data.mdb")
-        try:
-            labels(make_net("lmdb", 51, transform="crop_size: 2", shuffle=trial % 2), 2)
-        except CaffeliteError:
-            refused += 1
-    assert 100 < refused < 300
 
 
 @pytest.mark.parametrize("size", [0, 100, 4096, 8192, 20_000, -1])

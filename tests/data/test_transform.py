@@ -102,6 +102,7 @@ def test_mean_values_come_before_the_scale(dtype, means):
         ('mean_file: "mean.binaryproto" mean_value: 1', DefinitionError, "keep one"),
         ("mean_value: [1, 2]", ShapeError, "3 x 6 x 7, but mean_value is given for 2 channels"),
         ("mean_value: nan", DataError, "NaN"),
+        ("scale: inf", DefinitionError, "scale must be a finite number"),
         ("crop_size: 7", ShapeError, '"00000000" of "db" is 3 x 6 x 7, but crop_size is 7'),
         ("force_color: true force_gray: true", DefinitionError, "keep one"),
         ("crop_h: 3", DefinitionError, "crop_h comes from a fork"),

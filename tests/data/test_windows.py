@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from caffelite.core import context
-from caffelite.errors import CaffeliteError
+from caffelite.errors import CaffeliteError, LimitError
 from tests.data.helpers import assert_same, make_net, picture, take, write_image, write_mean
 
 IMAGE = picture(0, (3, 12, 14))
@@ -74,3 +74,8 @@ def test_two_ranks_draw_the_windows_of_one_process(monkeypatch):
 def test_faults_are_named(window, options, message):
     with pytest.raises(CaffeliteError, match=message):
         window_net([window], 1, options)
+
+
+def test_a_crop_that_no_blob_could_hold_is_refused():
+    with pytest.raises(LimitError, match="2147483647 x 2147483647"):
+        window_net(["1 1 0 0 3 3"], transform="crop_size: 2147483647")

@@ -1,0 +1,192 @@
+"""Damaged weights, solverstates, Datums, databases, lists and images. Whatever loads is run."""
+
+import contextlib
+import itertools
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import caffelite
+from caffelite import CaffeliteError
+from caffelite.images import decode_image, encode_image
+from caffelite.proto.caffe_pb2 import Datum, NetParameter, SolverState
+from tests.data import helpers as data
+from tests.fuzz import feeds
+from tests.fuzz.campaign import assert_both_outcomes, every_round, run_trials
+from tests.fuzz.mutations import (
+    change_field,
+    with_changed_bytes,
+    with_changed_hdf5,
+    with_changed_tokens,
+)
+from tests.solvers import helpers as solvers
+
+pytestmark = pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+
+PIXELS = data.picture(0, (3, 3, 3))
+
+
+def with_changed_fields(content, message_type, rng, part=lambda message: message):
+    message = message_type.FromString(content)
+    for _ in range(rng.randint(1, 3)):
+        change_field(part(message), rng, ["fit", "conv", "position", "<i8", "<f4", "|b1"])
+    return message.SerializePartialToString()
+
+
+@contextlib.contextmanager
+def replaced(path, change):
+    original = Path(path).read_bytes()
+    Path(path).write_bytes(change(original))
+    try:
+        yield
+    finally:
+        Path(path).write_bytes(original)
+
+
+def snapshotted_solver(format):
+    solvers.write_database()
+    settings = f"{solvers.RESTLESS_SETTINGS} max_iter: 1 snapshot_format: {format}"
+    solver = solvers.make_solver(settings, solvers.RESTLESS)
+    solver.solve()
+    suffix = ".h5" * (format == "HDF5")
+    return solver, f"m_iter_1.caffemodel{suffix}", f"m_iter_1.solverstate{suffix}"
+
+
+def weights_trial(solver, path, rng):
+    def any_blob(message):
+        blobs = [blob for layer in message.layer for blob in layer.blobs]
+        return rng.choice([*blobs, message, *message.layer])
+
+    def change(content):
+        if path.endswith(".h5"):
+            return with_changed_hdf5(content, rng)
+        if rng.random() < 0.5:
+            return with_changed_bytes(content, rng)
+        return with_changed_fields(content, NetParameter, rng, any_blob)
+
+    net = solver.net
+    net.copy_from(path)
+    before = solvers.weights_of(net)
+    with replaced(path, change):
+        try:
+            net.copy_from(path)
+        except CaffeliteError:
+            np.testing.assert_array_equal(solvers.weights_of(net), before, "refused, yet loaded")
+            raise
+    net.forward()
+    net.backward()
+
+
+def state_trial(solver, path, rng):
+    def any_part(message):
+        layers = [layer for rank in message.rank for layer in rank.layer if layer.array]
+        return rng.choice([message, message, *layers])
+
+    def change(content):
+        if path.endswith(".h5"):
+            return with_changed_hdf5(content, rng)
+        if rng.random() < 0.3:
+            return with_changed_bytes(content, rng)
+        return with_changed_fields(content, SolverState, rng, any_part)
+
+    try:
+        with replaced(path, change):
+            solver.restore(path)
+        solver.step(1)
+        if solver.iter != 2:  # The change has reached the count, which a snapshot must hold.
+            solver.snapshot()
+    finally:
+        assert_recovers(solver, path)
+
+
+def assert_recovers(solver, path):
+    try:
+        solver.restore(path)
+        solver.step(1)
+    except CaffeliteError as error:
+        raise AssertionError(f"the solver is unusable: {error}") from error
+
+
+def data_file_trial(rng):
+    def change(content):
+        if path.endswith(".txt") and rng.random() < 0.7:
+            lines = content.decode().splitlines()
+            at = rng.randrange(len(lines))
+            lines[at] = with_changed_tokens(lines[at], rng).decode()
+            return "\n".join(lines).encode()
+        return (with_changed_hdf5 if path.endswith(".h5") else with_changed_bytes)(content, rng)
+
+    kind = rng.choice(sorted(feeds.FILES))
+    path = rng.choice(feeds.FILES[kind])
+    with replaced(path, change):
+        data.take(caffelite.Net(feeds.FEEDS[kind], caffelite.TRAIN), 2)
+
+
+def image_trial(rng):
+    content = encode_image(PIXELS, rng.choice(["png", "jpg", "bmp"]))
+    assert decode_image(with_changed_bytes(content, rng)).shape[2] == 3
+
+
+def changed_datum(rng):
+    encoded = Datum(data=encode_image(PIXELS, "png"), encoded=True).SerializeToString()
+    valid = rng.choice([data.datum(PIXELS, 7), data.datum(PIXELS.astype(np.float32)), encoded])
+    if rng.random() < 0.5:
+        return with_changed_bytes(valid, rng)
+    return with_changed_fields(valid, Datum, rng)
+
+
+@every_round
+@pytest.mark.parametrize(("format", "count"), [("BINARYPROTO", 100), ("HDF5", 30)])
+def test_damaged_snapshots(format, count, round_):
+    solver, weights, state = snapshotted_solver(format)
+    assert_both_outcomes(run_trials(lambda rng: weights_trial(solver, weights, rng), count, round_))
+    assert_both_outcomes(run_trials(lambda rng: state_trial(solver, state, rng), count, round_))
+
+
+@every_round
+def test_damaged_data_files(round_):
+    feeds.write_files()
+    assert_both_outcomes(run_trials(data_file_trial, 150, round_))
+
+
+@every_round
+def test_damaged_images(round_):
+    assert_both_outcomes(run_trials(image_trial, 200, round_))
+
+
+@every_round
+@pytest.mark.parametrize("transform", ["", "crop_size: 2 mirror: true mean_value: [1, 2, 3]"])
+def test_a_damaged_datum_gives_a_batch_or_an_error_that_names_it(transform, round_):
+    rng = random.Random(f"{transform}/{round_}")
+    data.write_database([data.datum(PIXELS), *(changed_datum(rng) for _ in range(500))])
+    net, keys = data.make_net("lmdb", 1, transform=transform), itertools.count()
+
+    def trial(_):
+        key = f"{next(keys):08d}"
+        try:
+            net.forward()
+        except CaffeliteError as error:
+            assert key in str(error)
+            raise
+
+    assert_both_outcomes(run_trials(trial, 501, round_))
+
+
+@every_round
+def test_garbled_lmdb_pages(round_):
+    data.write_database([*data.numbered(100), data.datum(data.picture(0, (3, 50, 50)))])
+
+    def trial(rng):
+        def garble(content):
+            garbled, page = bytearray(content), rng.randrange(0, len(content), 4096)
+            for at in rng.choices(range(rng.choice([24, 160, 4096])), k=3):
+                garbled[page + at] = rng.randrange(256)
+            return garbled
+
+        with replaced("db/data.mdb", garble):
+            net = data.make_net("lmdb", 51, transform="crop_size: 2", shuffle=rng.random() < 0.5)
+            data.take(net, 2)
+
+    assert_both_outcomes(run_trials(trial, 200, round_))
