@@ -34,13 +34,21 @@ def load_weights(source: StrPath | bytes, layers: Sequence[NamedBlobs]) -> None:
         source = bytes(source)
     with _stored_layers(source) as stored:
         origin = "the given weights" if isinstance(source, bytes) else os.fspath(source)
-        copies = []
+        copies, spoiled = [], []
         for (name, blobs), found in _pairs(layers, stored, origin):
             with located(layer=f'layer "{name}"'):
-                copies += _checked_copies(blobs, found)
+                own = _checked_copies(blobs, found)
+            copies += own
+            if any(np.isnan(values.max(initial=0)) for _, values in own):
+                spoiled.append(name)
     for blob, values in copies:
         with np.errstate(over="ignore"):  # A double past float32's range becomes inf, as in Caffe.
             blob.overwrite()[...] = values
+    if spoiled:
+        logger.warning(
+            "The weights of %s in %s hold NaNs. The run that saved them may have diverged.",
+            *(_listed(spoiled), origin),
+        )
     _report_unmatched(layers, stored, {id(blob.data_storage) for blob, _ in copies}, origin)
 
 

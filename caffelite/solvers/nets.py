@@ -28,11 +28,26 @@ def build_nets(param: SolverParameter, dtype: DTypeLike) -> tuple[Net, list[Net]
     tests = _test_definitions(param, None if given[0].startswith("train") else main)
     logger.info("Creating training net from %s", _origin(main))
     net, test_nets = _build(main, Phase.TRAIN, param.train_state, dtype), []
+    _warn_if_unable_to_learn(net)
     for index, test in enumerate(tests):
         logger.info("Creating test net (#%d) specified by %s", index, _origin(test))
         state = param.test_state[index] if param.test_state else NetState()
         test_nets.append(_build(test, Phase.TEST, state, dtype))
     return net, test_nets
+
+
+def _warn_if_unable_to_learn(net: Net) -> None:
+    learning = (
+        node.needs_backward and node.layer.learns(index) and index not in node.layer.frozen_params
+        for node in net._engine.nodes
+        for index in range(len(node.layer.blobs))
+    )
+    if not any(net.blob_loss_weights.values()):
+        logger.warning("The training net has no loss. Add a loss layer, or give a loss_weight.")
+    elif not any(learning):
+        logger.warning(
+            "The loss reaches no parameter of the training net. Check lr_mult and propagate_down."
+        )
 
 
 def _test_definitions(param: SolverParameter, shared: LoadedNet | None) -> list[LoadedNet]:

@@ -20,10 +20,13 @@ _FRACTIONS = {
     "AdaDelta": ("momentum",),
     "Adam": ("momentum", "momentum2"),
 }
+_RULES_THAT_READ = {"momentum2": "Adam", "rms_decay": "RMSProp"}
 _POLICIES_THAT_READ = {
     "stepsize": ("step", "sigmoid"),
     "stepvalue": ("multistep",),
     "plateau_winsize": ("plateau",),
+    "stagelr": ("multifixed",),
+    "stageiter": ("multifixed",),
 }
 _POLICIES_THAT_NEED = {
     "gamma": ("step", "multistep", "plateau", "exp", "inv", "sigmoid"),
@@ -108,6 +111,8 @@ def _rate_doubts(param: SolverParameter) -> Iterator[str]:
     for field, policies in _POLICIES_THAT_NEED.items():
         if not getattr(param, field) and policy in policies:
             yield f'lr_policy "{policy}" depends on {field}, which is 0 or not set.'
+    if param.gamma < 0 and policy in ("step", "multistep", "plateau", "exp"):
+        yield f"gamma is {param.gamma:g}, so the rate will change its sign."
     if list(param.stepvalue) != sorted(param.stepvalue):
         yield f"stepvalue {list(param.stepvalue)} is taken in that order, which is not rising."
 
@@ -115,6 +120,11 @@ def _rate_doubts(param: SolverParameter) -> Iterator[str]:
 def _other_doubts(param: SolverParameter) -> Iterator[str]:
     if not 0 <= param.momentum < 1:
         yield f"momentum is {param.momentum:g}; outside 0 to below 1, steps do not die away."
+    for field, rule in _RULES_THAT_READ.items():
+        if param.type != rule and field in (each.name for each, _ in param.ListFields()):
+            yield f'{field} has no effect with type "{param.type}"; it is for type "{rule}".'
+    if param.weight_decay < 0:
+        yield f"weight_decay is {param.weight_decay:g}, which makes the weights grow."
     if param.clip_gradients == 0:
         yield "clip_gradients is 0, which scales every gradient to 0; -1 turns clipping off."
     if param.test_iter and not param.test_interval:

@@ -32,6 +32,8 @@ def prefix_of(param: SolverParameter, solver_file: str | None) -> str:
 def prepare_folder(prefix: str) -> None:
     """Make the folder, and show that files of these names can be written in it."""
     folder, name = os.path.split(prefix)
+    if folder.startswith("~") and not os.path.isdir(folder):
+        raise FileError(f'snapshot_prefix "{prefix}": only a shell expands ~. Write the full path.')
     try:
         os.makedirs(folder or ".", exist_ok=True)
         with tempfile.NamedTemporaryFile("wb", 0, dir=folder or ".", prefix=".") as probe:

@@ -170,3 +170,11 @@ def test_saving_copies_nothing_and_loading_only_the_file(tmp_path):
         tracemalloc.stop()
     assert saving < 0.1 * size
     assert loading < 1.1 * size
+
+
+@pytest.mark.parametrize(("value", "warned"), [(np.nan, True), (-np.inf, False)])
+def test_nan_weights_load_with_a_warning_but_a_mask_may_be_infinite(value, warned, caplog):
+    target = blob(2, 3)
+    load_weights(caffemodel(("fc", NEW | {"data": [*VALUES[:5], value]})), [("fc", [target])])
+    np.testing.assert_array_equal(target.data[1], [4, 5, value])
+    assert ('"fc" in the given weights hold NaNs' in caplog.text) == warned

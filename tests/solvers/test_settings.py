@@ -9,7 +9,7 @@ import caffelite
 from caffelite.errors import DefinitionError, DivergenceError
 from caffelite.proto.caffe_pb2 import SolverParameter
 from caffelite.solvers.rates import Schedule
-from tests.solvers.helpers import REGRESSION, definition, make_solver
+from tests.solvers.helpers import REGRESSION, command, definition, make_solver, write_solver
 
 
 @pytest.mark.parametrize(
@@ -102,6 +102,11 @@ def test_a_net_is_needed_and_train_net_serves_no_tests():
         ('lr_policy: "step" stepsize: 5', "depends on gamma"),
         ('lr_policy: "multistep" gamma: 0.1 stepsize: 5', "depends on stepvalue"),
         ('lr_policy: "multistep" gamma: 0.1 stepvalue: [9, 3]', "not rising"),
+        ('lr_policy: "exp" gamma: -0.1', "change its sign"),
+        ("stagelr: 0.1", "stagelr has no effect"),
+        ("momentum2: 0.999", 'momentum2 has no effect with type "SGD"'),
+        ('type: "Adam" rms_decay: 0.9', 'it is for type "RMSProp"'),
+        ("weight_decay: -0.1", "makes the weights grow"),
         ("momentum: 9", "momentum is 9"),
         ("clip_gradients: 0", "-1 turns clipping off"),
         ("test_iter: 1", "test_interval is not"),
@@ -114,6 +119,32 @@ def test_what_cannot_be_meant_gets_a_warning_and_runs(settings, message, caplog)
     solver.step(1)
     assert solver.iter == 1
     assert message in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("net", "message"),
+    [
+        (REGRESSION.rpartition("layer")[0], "has no loss"),
+        (
+            REGRESSION.replace("lr_mult: 1", "lr_mult: 0").replace("lr_mult: 2", "lr_mult: 0"),
+            "no parameter",
+        ),
+        (REGRESSION.replace('top: "loss"', "propagate_down: [false, false]"), "no parameter"),
+    ],
+    ids=["no loss", "frozen", "cut off"],
+)
+def test_a_net_that_cannot_learn_gets_a_warning(net, message, caplog):
+    make_solver()
+    assert not caplog.text
+    make_solver(net=net)
+    assert message in caplog.text
+
+
+def test_the_command_warns_of_inputs_that_nothing_fills(caplog):
+    feed = 'layer { type: "Input" top: "x" top: "y" input_param { shape { dim: [4, 2] } } }'
+    write_solver("max_iter: 1", feed + REGRESSION[REGRESSION.index('layer { name: "fit"') :])
+    assert command("train -solver solver.prototxt") == 0
+    assert "Nothing fills the inputs ['x', 'y']" in caplog.text
 
 
 def test_a_test_net_that_does_not_fit_is_refused_before_training():

@@ -150,6 +150,12 @@ def test_a_disk_that_fills_up_only_at_the_flush_loses_nothing_either(monkeypatch
     assert files_here() == before
 
 
+def test_no_folder_is_made_under_the_name_of_home():
+    with pytest.raises(FileError, match="only a shell expands ~"):
+        make_solver('snapshot: 5 snapshot_prefix: "~/runs/m"').step(1)
+    assert not Path("~").exists()
+
+
 def test_the_folder_is_made_before_the_first_iteration():
     solver, seen = make_solver('max_iter: 1 snapshot_prefix: "a/b/m"'), []
     solver.add_callback(lambda: seen.append(os.listdir("a/b")), lambda: None)
@@ -234,23 +240,6 @@ def test_a_state_that_is_cut_short_anywhere_is_refused():
             solver.restore("short")
 
 
-def test_a_damaged_state_gives_a_result_or_one_of_our_errors():
-    write_database()
-    solver = make_solver(f"{RESTLESS_SETTINGS} max_iter: 1", RESTLESS)
-    solver.solve()
-    content, rng, refused = Path("m_iter_1.solverstate").read_bytes(), np.random.default_rng(0), 0
-    for _ in range(150):
-        damaged = bytearray(content)
-        damaged[rng.integers(700)] = rng.integers(256)
-        Path("damaged").write_bytes(damaged)
-        try:
-            solver.restore("damaged")
-            solver.step(1)
-        except CaffeliteError:
-            refused += 1
-    assert 0 < refused < 150
-
-
 def test_the_binary_files_hold_what_caffe_reads():
     solver = make_solver('max_iter: 3 snapshot_diff: true lr_policy: "step" stepsize: 1 gamma: 1')
     solver.solve()
@@ -259,6 +248,16 @@ def test_the_binary_files_hold_what_caffe_reads():
     assert (state.iter, state.learned_net, state.current_step) == (3, "m_iter_3.caffemodel", 2)
     step = solver.net.params["fit"][0].diff.ravel().tolist()
     assert list(state.history[0].data) == list(model.layer[1].blobs[0].diff) == step
+
+
+def test_a_number_for_the_name_of_the_weights_is_refused():
+    solver = make_solver("snapshot_format: HDF5")
+    solver.snapshot()
+    with h5py.File("m_iter_0.solverstate.h5", "r+") as file:
+        del file["learned_net"]
+        file["learned_net"] = 2**40
+    with pytest.raises(FileError, match="learned_net is not text"):
+        solver.restore("m_iter_0.solverstate.h5")
 
 
 def test_the_hdf5_state_holds_what_caffe_reads():

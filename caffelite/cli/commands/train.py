@@ -57,6 +57,8 @@ def run(args: Namespace) -> None:
         _apply_flags(loaded.param, args, resuming=bool(state))
         _choose_device(loaded.param, args.gpu, ranks)
         solver = Solver(loaded)
+        if inputs := solver.net.inputs:
+            logger.warning("Nothing fills the inputs %s, so they are 0. Use a data layer.", inputs)
         if state:
             logger.info("Resuming from %s", state)
             solver.restore(state)
