@@ -11,7 +11,7 @@ import numpy as np
 
 cdef extern from "simd/convolution/convolution.h" nogil:
     """
-    long tune[32] = {256, 48, 24, 384, 4, 200000, 8, 96, 24, 48, 4, 0, 144, 192, 192, 256};
+    long tune[32] = {256, 48, 48, 384, 4, 800000, 8, 96, 24, 48, 4, 1, 264, 256, 128, 256, 3, 5, 64, 5, 0, 3};
     """
     long tune[32]
     struct Slide "slide":

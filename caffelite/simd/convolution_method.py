@@ -14,7 +14,7 @@ from caffelite.core.storage import Shape
 Slide = tuple[int, int, int, int]  # Stride, pad, dilation, spread: see convolution.h.
 
 _LANES = 8  # Channels come in whole vectors. The choice is the same on every instruction set.
-_TRANSFORM_COST = 8  # Per point and channel of a Winograd tile, either way.
+_TRANSFORM_COST = 14  # Per point and channel of a Winograd tile, either way.
 _STREAM_COST = 12  # Per weight that comes from memory. It overlaps with the arithmetic.
 _REWRITE_COST = 40  # Per weight that is packed again, or summed, in every pass.
 

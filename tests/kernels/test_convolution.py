@@ -59,22 +59,24 @@ def random_case(seed):
         return options[rng.integers(len(options))]
 
     method = ("direct", "depthwise", "winograd2", "winograd4")[seed % 4]
-    winograd, steps = method.startswith("winograd"), (1, 1, 2, 3)
+    winograd = method.startswith("winograd")
     kernel = [pick(3, 5)] * 2 if winograd else [pick(1, 2, 3, 4, 5) for _ in "yx"]
-    spreads = not winograd and pick(True, False, False)
-    slides = [
-        (1 if winograd else pick(*steps), pick(-1, 0, 1, 2, 4), pick(*steps), 1) for _ in "yx"
-    ]
-    slides = tuple(
-        slide[::-1][:1] + slide[1:3] + slide[:1] if spreads else slide for slide in slides
-    )
+
+    def slide():
+        step, pad, dilation = (
+            1 if winograd else pick(1, 2, 3),
+            pick(-1, 0, 1, 2, 4),
+            pick(1, 1, 2, 3),
+        )
+        return (1, pad, dilation, step) if seed % 3 == 0 else (step, pad, dilation, 1)
+
     channels = (1, 2, 3, 7, 8, 13, 16, 20, 37)
     if method == "depthwise":
         filters = (pick(*channels, 70), pick(1, 1, 2, 3), 1)
     else:
         filters = (pick(1, 1, 2, 3), pick(*channels, 70), pick(*channels))
     pixels = (pick(1, 2, 3), *(int(n) for n in rng.integers(3, 15, 2)))
-    return Case(method, pixels, (*filters, *kernel), slides)
+    return Case(method, pixels, (*filters, *kernel), (slide(), slide()))
 
 
 CASES = [
@@ -93,6 +95,8 @@ CASES = [
         Case("depthwise", (2, 11, 13), (channels, 1, 1, k, k), both(stride, k // 2))
         for channels, k, stride in [(67, 3, 1), (88, 3, 2), (64, 5, 1), (79, 5, 2)]
     ),
+    Case("depthwise", (1, 3, 301), (9, 1, 1, 3, 3), both(stride=2, pad=1)),  # Several segments.
+    Case("depthwise", (1, 2, 150), (3, 2, 1, 2, 2), both(dilation=3)),
     Case("depthwise", (2, 40, 23), (24, 1, 1, 3, 3), both(pad=1)),
     Case("depthwise", (1, 6, 7), (66, 1, 1, 6, 6), both(pad=3, spread=2)),
     *(

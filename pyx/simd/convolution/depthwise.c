@@ -1,166 +1,218 @@
-/* Depthwise convolution. Vectors run across channels; a tile is a few outputs along a row. */
+/* Depthwise convolution. Vectors run across channels; a tile is a few outputs along a row.
+ *
+ * As in direct.c, a table says where the inputs are, and the padding is a pixel of zeros. */
 #include "simd/convolution/depthwise.h"
 #include "simd/convolution/epilogue.h"
 #include "simd/convolution/phase.h"
 
-enum { TILE_PIXELS = 4, MAX_UNROLLED_TAPS = 5, TASK_OUTPUTS = 8192 };
+enum { TILE_PIXELS = 4, SEGMENT_PIXELS = 32 * TILE_PIXELS, TASK_OUTPUTS = 8192 };
+
+/* Windows whose rows have code of their own. Neighbouring outputs then share their loads. */
+enum { UNROLLED_TAPS = 5, UNROLLED_STRIDE = 2 };
 
 struct plan {
     struct forward_job job; /* Its input has as many channels as its output. */
     int64_t lines, tasks;
 };
 
-/* One phase of one row of outputs, and the rows of taps that meet the input there. */
-struct line {
-    struct phase x;
-    int64_t first_pixel;
-    int64_t rows, first_input, input_step, first_tap, tap_step;
+/* Some outputs of one phase of one row, with the rows of taps that meet the input there. */
+struct segment {
+    int64_t pixels, first_pixel, pixel_step;
+    int64_t rows, taps, first_tap, row_taps, tap_step;
+    int64_t stride;        /* Of an unrolled window, or else 0. */
+    const float **sources; /* [row][input] if the window is unrolled, or else [row][tap][pixel]. */
+    int64_t row_sources;
+    int64_t next_input, input_row; /* Where the rows that the next outputs bring in start. */
 };
 
-/* Each input is loaded once for all the taps that use it. Bit i of `inside` is for input i. */
+INLINE int64_t unrolled_sources(int64_t taps, int64_t stride) { return SEGMENT_PIXELS * stride + taps; }
+
 INLINE void add_unrolled_row(int taps, int stride, int vectors, tile_sums sums,
-                             const struct image *input, int64_t offset, unsigned inside,
-                             const float *weights)
+                             const float *const sources[], const float *weights, int64_t width,
+                             struct destination to)
 {
-    vec filter[MAX_UNROLLED_TAPS][PANEL_VECTORS];
+    vec filter[UNROLLED_TAPS][PANEL_VECTORS];
     UNROLL for (int t = 0; t < taps; t++)
         UNROLL for (int v = 0; v < vectors; v++)
-            filter[t][v] = vec_load(weights + (t * vectors + v) * VEC_LANES);
-    UNROLL for (int i = 0; i < (TILE_PIXELS - 1) * stride + taps; i++, offset += input->stride) {
-        if (!(inside >> i & 1))
-            continue;
+            filter[t][v] = vec_load(weights + t * width + v * VEC_LANES);
+    UNROLL for (int i = 0; i < (TILE_PIXELS - 1) * stride + taps; i++)
         UNROLL for (int v = 0; v < vectors; v++) {
-            vec value = vec_load(input->data + offset + v * VEC_LANES);
+            vec value = vec_load_upto(sources[i] + to.channel + v * VEC_LANES, to.columns);
             UNROLL for (int r = 0; r < TILE_PIXELS; r++)
                 if (i - r * stride >= 0 && i - r * stride < taps)
                     sums[r][v] += value * filter[i - r * stride][v];
         }
-    }
 }
 
-/* For any window, and any number of `columns` of channels. The first input is at `start`. */
-INLINE void add_general_row(int vectors, tile_sums sums, const struct image *input, int64_t offset,
-                            const struct phase *x, int64_t start, const float *weights,
-                            int64_t columns)
+INLINE void add_general_row(int vectors, tile_sums sums, const struct segment *segment,
+                            const float *const sources[], const float *weights, int64_t width,
+                            struct destination to)
 {
-    for (int64_t t = 0; t < x->taps; t++) {
-        const float *filter = weights + t * x->tap_step * vectors * VEC_LANES;
-        UNROLL for (int r = 0; r < TILE_PIXELS; r++) {
-            int64_t i = r * x->stride + t * x->dilation;
-            if (!is_within(start + i, input->width))
-                continue;
-            const float *from = input->data + (offset + i * input->stride);
-            UNROLL for (int v = 0; v < vectors; v++) {
-                int64_t left = v < vectors - 1 ? VEC_LANES : columns - v * VEC_LANES;
+    for (int64_t t = 0; t < segment->taps; t++, sources += SEGMENT_PIXELS)
+        UNROLL for (int v = 0; v < vectors; v++) {
+            vec filter = vec_load(weights + t * segment->tap_step * width + v * VEC_LANES);
+            UNROLL for (int r = 0; r < TILE_PIXELS; r++)
                 sums[r][v] +=
-                    vec_load_upto(from + v * VEC_LANES, left) * vec_load(filter + v * VEC_LANES);
-            }
+                    vec_load_upto(sources[r] + to.channel + v * VEC_LANES, to.columns) * filter;
         }
-    }
 }
 
-/* `taps` and `stride` are those of an unrolled row, or 0. */
-INLINE void convolve_tile(int vectors, int taps, int stride, const struct forward_job *job,
-                          const struct line *line, int64_t start, unsigned inside,
-                          struct destination to)
+/* `filters` are in a panel of `width` channels. `taps` and `stride` are 0 for a general window. */
+INLINE void convolve_tile(int taps, int stride, int vectors, const struct forward_job *job,
+                          const struct segment *segment, const float *const sources[],
+                          const float *filters, int64_t width, struct destination to)
 {
-    const struct correlation *c = &job->correlation;
-    const float *panel = job->packed + to.channel * c->y.kernel * c->x.kernel;
-    int64_t offset = line->first_input + start * c->input.stride + to.channel;
     tile_sums sums;
     clear_tile(TILE_PIXELS, vectors, sums);
-    for (int64_t row = 0; row < line->rows; row++, offset += line->input_step) {
-        const float *weights = panel + (line->first_tap + row * line->tap_step) * vectors * VEC_LANES;
-        if (taps)
-            add_unrolled_row(taps, stride, vectors, sums, &c->input, offset, inside, weights);
-        else
-            add_general_row(vectors, sums, &c->input, offset, &line->x, start, weights, to.columns);
+    const float *weights = filters + segment->first_tap * width;
+    if (taps == 3 && segment->rows == 3 && segment->row_taps == 3) { /* The usual 3x3, whole. */
+        UNROLL for (int row = 0; row < 3; row++)
+            add_unrolled_row(taps, stride, vectors, sums, sources + row * unrolled_sources(taps, stride),
+                             weights + row * taps * width, width, to);
+    } else {
+        for (int64_t row = 0; row < segment->rows; row++) {
+            const float *const *row_sources = sources + row * segment->row_sources;
+            const float *row_weights = weights + row * segment->row_taps * width;
+            if (taps)
+                add_unrolled_row(taps, stride, vectors, sums, row_sources, row_weights, width, to);
+            else
+                add_general_row(vectors, sums, segment, row_sources, row_weights, width, to);
+        }
     }
     finish_tile(TILE_PIXELS, vectors, sums, job, to);
 }
 
-static __attribute__((noinline)) void convolve_ragged_tile(const struct forward_job *job,
-                                                           const struct line *line, int64_t start,
-                                                           const struct destination *to)
+/* A tile reads and writes too many places at once for the hardware to see what comes next. So each
+ * tile asks for its share of the next input rows and of the next outputs, in the order of memory. */
+INLINE void prefetch_ahead(int stride, const float *input, const float *output,
+                           const struct segment *segment, int64_t next_output, int64_t done)
 {
-    WITH_VECTORS(panel_vectors(to->columns), convolve_tile, 0, 0, job, line, start, 0, *to)
-}
-
-/* The bits i for which start + i lies in [0, size). */
-static unsigned inside_bits(int64_t start, int64_t size)
-{
-    int64_t begin = min64(max64(-start, 0), 31), end = min64(max64(size - start, 0), 31);
-    return ((1u << end) - 1) & ~((1u << begin) - 1);
-}
-
-INLINE void convolve_line_as(int taps, int stride, const struct forward_job *job,
-                             const struct line *line)
-{
-    int64_t channels = job->correlation.output.channels, pixels[TILE_PIXELS];
-    for (int64_t x = 0; x < line->x.outputs; x += TILE_PIXELS) {
-        UNROLL for (int r = 0; r < TILE_PIXELS; r++)
-            pixels[r] = line->first_pixel + (x + r) * line->x.output_step;
-        int64_t start = line->x.origin + x * line->x.stride, channel = 0;
-        int64_t rows = min64(TILE_PIXELS, line->x.outputs - x);
-        unsigned inside = inside_bits(start, job->correlation.input.width);
-        for (; channel + PANEL_WIDTH <= channels; channel += PANEL_WIDTH)
-            convolve_tile(PANEL_VECTORS, taps, stride, job, line, start, inside,
-                          (struct destination){pixels, rows, channel, PANEL_WIDTH});
-        if (channel < channels)
-            convolve_ragged_tile(job, line, start,
-                                 &(struct destination){pixels, rows, channel, channels - channel});
+    UNROLL for (int i = 0; i < TILE_PIXELS * PANEL_WIDTH; i += LINE_FLOATS) {
+        prefetch(output, next_output + done + i);
+        UNROLL for (int row = 0; row < stride; row++)
+            UNROLL for (int line = 0; line < stride; line++)
+                prefetch(input, segment->next_input + row * segment->input_row +
+                                    (done + i) * stride + line * LINE_FLOATS);
     }
 }
 
-static void convolve_line(const struct forward_job *job, const struct line *line)
+INLINE void convolve_segment_as(int taps, int stride, const struct forward_job *job,
+                                const struct segment *shared)
 {
-    const struct phase *x = &line->x;
-    int64_t taps = x->dilation == 1 && x->tap_step == 1 ? x->taps : 0;
-    if (taps == 3 && x->stride == 1)
-        convolve_line_as(3, 1, job, line);
-    else if (taps == 3 && x->stride == 2)
-        convolve_line_as(3, 2, job, line);
-    else if (taps == 5 && x->stride == 1)
-        convolve_line_as(5, 1, job, line);
-    else if (taps == 5 && x->stride == 2)
-        convolve_line_as(5, 2, job, line);
-    else
-        convolve_line_as(0, 0, job, line);
+    const struct segment copy = *shared, *segment = &copy; /* No store can alias a local. */
+    const struct correlation *c = &job->correlation;
+    int64_t channels = c->output.channels, whole = channels - channels % PANEL_WIDTH;
+    int64_t all_taps = c->y.kernel * c->x.kernel, pixels[TILE_PIXELS];
+    int64_t next_output = (segment->first_pixel + TILE_PIXELS) * c->output.stride;
+    for (int64_t x = 0; x < segment->pixels; x += TILE_PIXELS) {
+        UNROLL for (int r = 0; r < TILE_PIXELS; r++)
+            pixels[r] = segment->first_pixel + (x + r) * segment->pixel_step;
+        const float **sources = segment->sources + x * (stride ? stride : 1);
+        struct destination to = {pixels, min64(TILE_PIXELS, segment->pixels - x), 0, PANEL_WIDTH};
+        for (; to.channel < whole; to.channel += PANEL_WIDTH) {
+            prefetch_ahead(stride, c->input.data, c->output.data, segment, next_output,
+                           x * channels + to.channel * TILE_PIXELS);
+            convolve_tile(taps, stride, PANEL_VECTORS, job, segment, sources,
+                          job->packed + to.channel * all_taps, PANEL_WIDTH, to);
+        }
+        for (; to.channel < channels; to.channel += VEC_LANES) {
+            to.columns = channels - to.channel;
+            convolve_tile(taps, stride, 1, job, segment, sources,
+                          job->packed + whole * all_taps + to.channel - whole,
+                          round_up(channels - whole, VEC_LANES), to);
+        }
+    }
 }
 
-static void convolve_row(const struct forward_job *job, int64_t n, int64_t row)
+static __attribute__((noinline)) void convolve_segment(const struct forward_job *job,
+                                                       const struct segment *segment)
+{
+    if (!segment->stride)
+        convolve_segment_as(0, 0, job, segment);
+    else if (segment->taps == 3 && segment->stride == 1)
+        convolve_segment_as(3, 1, job, segment);
+    else if (segment->taps == 3)
+        convolve_segment_as(3, 2, job, segment);
+    else if (segment->stride == 1)
+        convolve_segment_as(5, 1, job, segment);
+    else
+        convolve_segment_as(5, 2, job, segment);
+}
+
+/* Fills in the sources of a segment whose first output reads (start.n, start.y, start.x) first. */
+static void fill_table(struct segment *segment, const struct image *input, struct phase x,
+                       struct place start, int64_t y_step, const float *zeros)
+{
+    int64_t pixels = round_up(segment->pixels, TILE_PIXELS);
+    bool unrolled = (x.taps == 3 || x.taps == UNROLLED_TAPS) && x.stride <= UNROLLED_STRIDE &&
+                    x.dilation == 1 && x.tap_step == 1;
+    segment->stride = unrolled ? x.stride : 0;
+    segment->row_sources = unrolled ? unrolled_sources(x.taps, x.stride) : x.taps * SEGMENT_PIXELS;
+    segment->input_row = input->width * input->stride;
+    for (int64_t row = 0; row < segment->rows; row++, start.y += y_step) {
+        const float **sources = segment->sources + row * segment->row_sources;
+        struct line line = line_of(input, start.n, start.y, zeros);
+        if (unrolled)
+            enter_pixels(sources, (pixels - 1) * x.stride + x.taps, &line, start.x, 1);
+        for (int64_t t = 0; t < (unrolled ? 0 : x.taps); t++)
+            enter_pixels(sources + t * SEGMENT_PIXELS, pixels, &line, start.x + t * x.dilation,
+                         x.stride);
+    }
+    segment->next_input = pixel_index(input, start.n, start.y, start.x) * input->stride;
+}
+
+static void convolve_row(const struct forward_job *job, int64_t n, int64_t row,
+                         const float **table, const float *zeros)
 {
     const struct correlation *c = &job->correlation;
     struct phase y = phase_of(&c->y, c->output.height, row % c->y.spread);
     int64_t top = y.origin + row / c->y.spread * y.stride;
     struct range taps = steps_inside(top, y.dilation, y.taps, c->input.height);
     for (int64_t index = 0; index < phase_count(&c->x, c->output.width); index++) {
-        struct line line = {.x = phase_of(&c->x, c->output.width, index), .rows = taps.count};
-        line.first_pixel = pixel_index(&c->output, n, row, line.x.first_output);
-        line.first_input =
-            pixel_index(&c->input, n, top + taps.first * y.dilation, 0) * c->input.stride;
-        line.input_step = y.dilation * c->input.width * c->input.stride;
-        line.first_tap = (y.first_tap + taps.first * y.tap_step) * c->x.kernel + line.x.first_tap;
-        line.tap_step = y.tap_step * c->x.kernel;
-        convolve_line(job, &line);
+        struct phase x = phase_of(&c->x, c->output.width, index);
+        for (int64_t done = 0; done < x.outputs; done += SEGMENT_PIXELS) {
+            struct segment segment = {
+                .pixels = min64(SEGMENT_PIXELS, x.outputs - done),
+                .first_pixel = pixel_index(&c->output, n, row, x.first_output + done * x.output_step),
+                .pixel_step = x.output_step,
+                .rows = taps.count,
+                .taps = x.taps,
+                .first_tap = (y.first_tap + taps.first * y.tap_step) * c->x.kernel + x.first_tap,
+                .row_taps = y.tap_step * c->x.kernel,
+                .tap_step = x.tap_step,
+                .sources = table,
+            };
+            struct place start = {n, top + taps.first * y.dilation, x.origin + done * x.stride};
+            fill_table(&segment, &c->input, x, start, y.dilation, zeros);
+            convolve_segment(job, &segment);
+        }
     }
 }
 
-static void convolve_task(const void *shared, int64_t task, UNUSED void *scratch)
+static size_t zero_bytes(const struct correlation *c)
+{
+    return round_up(c->output.channels, LINE_FLOATS) * sizeof(float);
+}
+
+static void convolve_task(const void *shared, int64_t task, void *scratch)
 {
     const struct plan *plan = shared;
-    int64_t height = plan->job.correlation.output.height;
+    const struct correlation *c = &plan->job.correlation;
+    const float *zeros = memset(scratch, 0, zero_bytes(c));
+    const float **table = (const float **)((char *)scratch + zero_bytes(c));
     struct range lines = part_of(plan->lines, 1, plan->tasks, task);
     for (int64_t line = lines.first; line < lines.first + lines.count; line++)
-        convolve_row(&plan->job, line / height, line % height);
+        convolve_row(&plan->job, line / c->output.height, line % c->output.height, table, zeros);
 }
 
 int KERNEL(depthwise_forward)(const struct forward_job *job)
 {
-    const struct image *output = &job->correlation.output;
-    struct plan plan = {.job = *job, .lines = output->num * output->height};
-    plan.tasks = min64(plan.lines, ceil_div(pixel_count(output) * output->channels, TASK_OUTPUTS));
-    float *repeated = shared_scratch(repeated_floats(&job->correlation) * sizeof(float));
+    const struct correlation *c = &job->correlation;
+    struct plan plan = {.job = *job, .lines = c->output.num * c->output.height};
+    int64_t outputs = pixel_count(&c->output) * c->output.channels;
+    plan.tasks = min64(plan.lines, ceil_div(outputs, TASK_OUTPUTS));
+    int64_t sources = min64(c->y.kernel, c->input.height) * c->x.kernel * SEGMENT_PIXELS;
+    float *repeated = shared_scratch(repeated_floats(c) * sizeof(float));
     return !repeated || repeat_channels(&plan.job.correlation, repeated) ||
-           parallel_for(convolve_task, &plan, plan.tasks, 0);
+           parallel_for(convolve_task, &plan, plan.tasks, zero_bytes(c) + sources * sizeof(float *));
 }

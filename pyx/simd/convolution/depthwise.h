@@ -4,16 +4,6 @@
 
 #include "simd/convolution/tile.h"
 
-/* The i below `count` for which start + i * step lies in [0, size). */
-static inline struct range steps_inside(int64_t start, int64_t step, int64_t count, int64_t size)
-{
-    if (start >= 0 && start + (count - 1) * step < size)
-        return (struct range){0, count};
-    int64_t first = ceil_div(max64(-start, 0), step);
-    int64_t end = min64(count, ceil_div(max64(size - start, 0), step));
-    return first < end ? (struct range){first, end - first} : (struct range){0, 0};
-}
-
 /* With a multiplier, each input channel feeds several outputs. It is repeated for each of them
  * beforehand, so that the kernels find input and output in the same lane. */
 static inline int64_t repeated_floats(const struct correlation *c)

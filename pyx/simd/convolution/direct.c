@@ -5,6 +5,13 @@
 #include "simd/convolution/epilogue.h"
 #include "simd/convolution/phase.h"
 
+enum {
+    FEW_PIXELS = 48, /* The bounds of a task's pixels. */
+    MANY_PIXELS = 256,
+    TASK_WORK = 800000, /* Multiplications that dwarf the cost of starting a task. */
+    MOST_TABLE_ENTRIES = 1 << 16,
+};
+
 struct plan {
     const struct forward_job *job;
     int64_t inputs, outputs; /* The channels of one group. */
@@ -73,35 +80,33 @@ static struct table empty_table(const struct plan *plan, struct phase y, struct 
     return table;
 }
 
-/* The run of `taps` pixels from `column` on, of which some or all lie outside the input's `row`. */
-static const float *padded_run(struct table *table, const struct image *input, const float *row,
-                               int64_t column, int64_t taps)
+/* The run of `taps` dense pixels from `column` on, of which some or all lie outside the line. */
+static const float *padded_run(struct table *table, const struct line *line, int64_t column,
+                               int64_t taps)
 {
-    int64_t begin = max64(column, 0), end = min64(column + taps, input->width);
-    if (begin >= end)
+    struct range inside = steps_inside(column, 1, taps, line->width);
+    if (!inside.count)
         return table->zeros;
     float *copy = table->copies;
     table->copies += table->run_length;
     memset(copy, 0, table->run_length * sizeof(float));
-    memcpy(copy + (begin - column) * input->channels, row + begin * input->channels,
-           (end - begin) * input->channels * sizeof(float));
+    memcpy(copy + inside.first * line->stride, line->data + (column + inside.first) * line->stride,
+           inside.count * line->stride * sizeof(float));
     return copy;
 }
 
-/* Enters one run for `count` pixels of a line. The first of them starts it at (n, y, x). */
-static void enter_run(struct table *table, const float **sources, int64_t count,
-                      const struct image *input, struct place start, int64_t stride, int64_t taps)
+/* Enters one run of `taps` for each of `count` pixels. The first of them starts it at `start`. */
+static inline void enter_runs(struct table *table, const float **sources, int64_t count,
+                              const struct image *input, struct place start, int64_t stride,
+                              int64_t taps)
 {
-    if (!is_within(start.y, input->height)) {
-        for (int64_t i = 0; i < count; i++)
-            sources[i] = table->zeros;
-        return;
+    struct line line = line_of(input, start.n, start.y, table->zeros), starts = line;
+    starts.width -= taps - 1;
+    struct range inside = enter_pixels(sources, count, &starts, start.x, stride);
+    for (int64_t edge = 0; taps > 1 && edge < count - inside.count; edge++) {
+        int64_t i = outside(inside, edge);
+        sources[i] = padded_run(table, &line, start.x + i * stride, taps);
     }
-    int64_t pixel_step = input->stride, starts = max64(0, input->width - taps + 1);
-    const float *row = input->data + pixel_index(input, start.n, start.y, 0) * pixel_step;
-    for (int64_t i = 0, column = start.x; i < count; i++, column += stride)
-        sources[i] = is_within(column, starts) ? row + column * pixel_step
-                                               : padded_run(table, input, row, column, taps);
 }
 
 static void fill_table(const struct plan *plan, struct table *table, struct phase y, struct phase x,
@@ -120,8 +125,8 @@ static void fill_table(const struct plan *plan, struct table *table, struct phas
             for (int64_t tx = 0; tx < x.taps; tx += run_taps, run++) {
                 struct place start = {at.n, y.origin + at.y * y.stride + ty * y.dilation,
                                       x.origin + at.x * x.stride + tx * x.dilation};
-                enter_run(table, table->sources + run * table->pixels + done, count, &c->input,
-                          start, x.stride, run_taps);
+                enter_runs(table, table->sources + run * table->pixels + done, count, &c->input,
+                           start, x.stride, run_taps);
             }
         advance(&at, count, y.outputs, x.outputs);
     }
@@ -214,16 +219,27 @@ static bool can_join_taps(const struct correlation *c)
            (c->input.channels < 16 || !reads_padding(&c->x, c->input.width, c->output.width));
 }
 
-extern long tune[32];
-
 /* Each task reads all its weights once, and its pixels once per panel. Small weights stay in cache
  * from task to task; large ones have to be spread over as many pixels as the cache holds. */
-static int64_t pixels_per_task(const struct plan *plan)
+static void cut_into_tasks(struct plan *plan)
 {
-    int64_t weights = plan->panels * PANEL_WIDTH * plan->panel_depth / plan->phases;
-    if (weights > CACHE_FLOATS / 2)
-        return min64(tune[0], max64(tune[1], CACHE_FLOATS * tune[4] / 4 / plan->inputs));
-    return max64(tune[2], min64(tune[3], tune[5] / weights));
+    const struct correlation *c = &plan->job->correlation;
+    int64_t weights = ceil_div(plan->panels * PANEL_WIDTH * plan->panel_depth, plan->phases);
+    bool cached = weights <= CACHE_FLOATS / 2;
+    int64_t pixels = cached ? TASK_WORK / weights : CACHE_FLOATS / plan->inputs;
+    pixels = min64(max64(pixels, FEW_PIXELS), MANY_PIXELS);
+    pixels = min64(pixels, ceil_div(MOST_TABLE_ENTRIES, c->y.kernel * c->x.kernel));
+    plan->pixel_parts = ceil_div(plan->phase_pixels, pixels);
+
+    /* Threads part the pixels if they can: each then finds its inputs where it left them. */
+    pixels = plan->phase_pixels / plan->pixel_parts;
+    int64_t worth = tasks_worth((double)pixels * weights);
+    int64_t pieces = parts_for_threads(plan->phases * plan->pixel_parts,
+                                       min64(worth, pixels / (cached ? FEW_PIXELS / 2 : 2 * FEW_PIXELS)));
+    plan->pixel_parts *= pieces;
+    plan->panel_parts =
+        parts_for_threads(plan->phases * plan->pixel_parts, min64(worth / pieces, plan->panels));
+    plan->most_pixels = largest_part(plan->phase_pixels, TILE_ROWS, plan->pixel_parts);
 }
 
 int KERNEL(direct_forward)(const struct forward_job *job)
@@ -242,9 +258,7 @@ int KERNEL(direct_forward)(const struct forward_job *job)
     plan.group_panels = ceil_div(plan.outputs, PANEL_WIDTH);
     plan.panels = c->groups * plan.group_panels;
     plan.panel_depth = c->y.kernel * c->x.kernel * plan.inputs;
-    plan.pixel_parts = ceil_div(plan.phase_pixels, pixels_per_task(&plan));
-    plan.most_pixels = largest_part(plan.phase_pixels, TILE_ROWS, plan.pixel_parts);
-    plan.panel_parts = parts_for_threads(plan.phases * plan.pixel_parts, plan.panels);
+    cut_into_tasks(&plan);
     return parallel_for(convolve_task, &plan, plan.pixel_parts * plan.phases * plan.panel_parts,
                         table_bytes(&plan));
 }

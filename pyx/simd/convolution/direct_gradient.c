@@ -4,13 +4,14 @@
  * hundred pixels of both operands at a time. If the blocks are too few for the threads, the pixels
  * are cut into parts, whose sums are added up afterwards in a fixed order. */
 #include "simd/convolution/phase.h"
-#include "simd/convolution/tile.h"
 
-extern long tune[32];
-#define BLOCK_OUTPUTS tune[12]
-#define BLOCK_COLUMNS tune[13]
-#define STAGE_PIXELS tune[14]
-enum { LEAST_PART_PIXELS = 512 };
+enum {
+    BLOCK_OUTPUTS = 264, /* The sums of a block and both operands of a stage share L2. */
+    BLOCK_COLUMNS = 256,
+    STAGE_PIXELS = 128,
+    COPY_PIXELS = 8, /* Copied together, and prefetched this far ahead. */
+    LEAST_PART_PIXELS = 512,
+};
 
 struct plan {
     const struct gradient_job *job;
@@ -35,11 +36,19 @@ static struct block block_at(const struct plan *plan, int64_t index)
     return block;
 }
 
-/* Copies `count` floats, or clears them if `from` is NULL. It may write up to a vector more. */
-INLINE void copy_run(float *to, const float *from, int64_t count)
+/* Copies `rows` runs of `length` floats. It may write up to a vector past the end of each. */
+INLINE void copy_runs(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows,
+                      int64_t length)
 {
-    for (int64_t i = 0; i < count; i += VEC_LANES)
-        vec_store(to + i, from ? vec_load_upto(from + i, count - i) : vec_zero());
+    int64_t whole = length - length % VEC_LANES;
+    for (int64_t r = 0; r < rows && whole; r++) {
+        if (length >= LINE_FLOATS)
+            prefetch_run(from, (r + COPY_PIXELS) * from_step, length);
+        for (int64_t i = 0; i < whole; i += VEC_LANES)
+            vec_store(to + r * to_step + i, vec_load(from + r * from_step + i));
+    }
+    for (int64_t r = 0; r < rows && whole < length; r++)
+        vec_store(to + r * to_step + whole, vec_load_first(from + r * from_step + whole, length - whole));
 }
 
 /* A tile's rows go side by side, pixel after pixel, so that the product reads them in order. */
@@ -50,52 +59,72 @@ static int64_t sliver_gap(const struct plan *plan)
     return staggered(plan->stage_pixels * TILE_ROWS + SLIVER);
 }
 
-static void stage_gradients(const struct plan *plan, struct range pixels, struct range channels,
-                            float *to)
+static __attribute__((noinline)) void stage_gradients(const struct plan *plan, struct range pixels,
+                                                      struct range channels, float *slivers)
 {
     const struct image *gradient = &plan->job->correlation.output;
-    int64_t gap = sliver_gap(plan), count = channels.count;
-    for (int64_t p = 0; p < pixels.count; p++, to += TILE_ROWS) {
-        const float *from = gradient->data + (pixels.first + p) * gradient->stride + channels.first;
-        int64_t c = 0, sliver = 0;
-        for (; count - c > max64(3 * TILE_ROWS, SLIVER); c += TILE_ROWS, sliver += gap)
-            copy_run(to + sliver + c, from + c, SLIVER);
-        for (int rows; c < count; c += rows, sliver += gap) {
-            rows = tile_rows(count - c);
-            copy_run(to + sliver + c, from + c, rows);
+    int64_t gap = sliver_gap(plan), stride = gradient->stride;
+    for (int64_t p = 0; p < pixels.count; p += COPY_PIXELS) {
+        const float *from = gradient->data + (pixels.first + p) * stride + channels.first;
+        int64_t count = min64(COPY_PIXELS, pixels.count - p);
+        for (int i = 0; i < COPY_PIXELS; i++)
+            prefetch_run(from, (COPY_PIXELS + i) * stride, channels.count + VEC_LANES);
+        for (int64_t c = 0, gaps = 0, rows; c < channels.count; c += rows, gaps += gap) {
+            float *to = slivers + gaps + c + p * TILE_ROWS;
+            rows = tile_rows(channels.count - c);
+            if (count == COPY_PIXELS && c + SLIVER <= channels.count) {
+                UNROLL for (int i = 0; i < COPY_PIXELS; i++)
+                    UNROLL for (int v = 0; v < SLIVER; v += VEC_LANES)
+                        vec_store(to + i * TILE_ROWS + v, vec_load(from + i * stride + c + v));
+            } else {
+                for (int i = 0; i < count; i++)
+                    copy_runs(to + i * TILE_ROWS, 0, from + i * stride + c, 0, 1, rows);
+            }
         }
     }
 }
 
+/* For `count` patches in a line, the `channels` of `taps` neighbouring pixels from `start` on. */
+static __attribute__((noinline)) void stage_taps(const struct plan *plan, struct place start,
+                                                 int64_t count, int64_t taps, struct range channels,
+                                                 float *to)
+{
+    struct line line = line_of(&plan->job->correlation.input, start.n, start.y, NULL);
+    int64_t stride = plan->job->correlation.x.stride, row = plan->row, length = taps * channels.count;
+    struct range inside = steps_inside(start.x, stride, count, line.width - taps + 1);
+    if (inside.count)
+        copy_runs(to + inside.first * row, row,
+                  line.data + (start.x + inside.first * stride) * line.stride + channels.first,
+                  stride * line.stride, inside.count, length);
+    for (int64_t edge = 0; edge < count - inside.count; edge++) {
+        int64_t i = outside(inside, edge), column = start.x + i * stride;
+        for (int64_t c = 0; c < length; c += VEC_LANES)
+            vec_store(to + i * row + c, vec_zero());
+        struct range present = steps_inside(column, 1, taps, line.width);
+        if (present.count)
+            copy_runs(to + i * row + present.first * channels.count, 0,
+                      line.data + (column + present.first) * line.stride + channels.first, 0, 1,
+                      present.count * channels.count);
+    }
+}
+
+/* Taps are staged in order, since each may write a little past its end. */
 static void stage_patches(const struct plan *plan, struct range pixels, struct range channels,
                           float *patches)
 {
     const struct correlation *c = &plan->job->correlation;
-    const struct image input = c->input;
-    const struct slide y = c->y, x = c->x;
-    bool taps_adjoin = x.dilation == 1 && channels.count == input.stride;
-    int64_t line = x.kernel * channels.count;
+    int64_t run_taps = c->x.dilation == 1 && channels.count == c->input.stride ? c->x.kernel : 1;
     struct place at = place_of(pixels.first, c->output.height, c->output.width);
-    for (int64_t p = 0; p < pixels.count; p++, advance(&at, 1, c->output.height, c->output.width)) {
-        float *to = patches + p * plan->row;
-        int64_t left = at.x * x.stride - x.pad, top = at.y * y.stride - y.pad;
-        bool joined = taps_adjoin && left >= 0 && left + x.kernel <= input.width;
-        for (int64_t ty = 0; ty < y.kernel; ty++, top += y.dilation, to += line) {
-            if (!is_within(top, input.height)) {
-                copy_run(to, NULL, line);
-                continue;
+    for (int64_t done = 0, count; done < pixels.count; done += count) {
+        count = min64(pixels.count - done, c->output.width - at.x);
+        for (int64_t ty = 0; ty < c->y.kernel; ty++)
+            for (int64_t tx = 0; tx < c->x.kernel; tx += run_taps) {
+                struct place start = {at.n, at.y * c->y.stride - c->y.pad + ty * c->y.dilation,
+                                      at.x * c->x.stride - c->x.pad + tx * c->x.dilation};
+                stage_taps(plan, start, count, run_taps, channels,
+                           patches + done * plan->row + (ty * c->x.kernel + tx) * channels.count);
             }
-            const float *row =
-                input.data + pixel_index(&input, at.n, top, 0) * input.stride + channels.first;
-            if (joined) {
-                copy_run(to, row + left * input.stride, line);
-                continue;
-            }
-            for (int64_t tx = 0, column = left; tx < x.kernel; tx++, column += x.dilation)
-                copy_run(to + tx * channels.count,
-                         is_within(column, input.width) ? row + column * input.stride : NULL,
-                         channels.count);
-        }
+        advance(&at, count, c->output.height, c->output.width);
     }
 }
 
@@ -141,8 +170,7 @@ static void sum_task(const void *shared, int64_t task, void *scratch)
                                   : scratch,
         .rows = block.outputs.count,
         .columns = plan->taps * block.inputs.count,
-        .left_row = 1,
-        .left_step = TILE_ROWS,
+        .left_row = TILE_ROWS,
         .left_gap = sliver_gap(plan),
         .right_row = plan->row,
         .result_row = plan->row,
@@ -155,7 +183,7 @@ static void sum_task(const void *shared, int64_t task, void *scratch)
         stage_patches(plan, pixels, block.inputs, patches);
         product.depth = pixels.count;
         product.add = round > 0;
-        KERNEL(multiply)(&product);
+        KERNEL(multiply_transposed)(&product);
     }
     if (!plan->part_sums)
         add_to_weights(plan, block, product.result);

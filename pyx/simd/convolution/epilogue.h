@@ -105,13 +105,12 @@ INLINE void prefetch_destination(int rows, int vectors, const struct forward_job
                                  struct destination to)
 {
     const struct image *output = &job->correlation.output, *residual = &job->epilogue.residual;
-    UNROLL for (int c = 0; c < vectors * VEC_LANES; c += LINE_FLOATS) {
+    UNROLL for (int r = 0; r < rows; r++)
+        prefetch_run(output->data, to.pixels[r] * output->stride + to.channel, vectors * VEC_LANES);
+    if (residual->data) {
         UNROLL for (int r = 0; r < rows; r++)
-            __builtin_prefetch(output->data + to.pixels[r] * output->stride + to.channel + c, 1);
-        if (residual->data) {
-            UNROLL for (int r = 0; r < rows; r++)
-                __builtin_prefetch(residual->data + to.pixels[r] * residual->stride + to.channel + c);
-        }
+            prefetch_run(residual->data, to.pixels[r] * residual->stride + to.channel,
+                         vectors * VEC_LANES);
     }
 }
 

@@ -4,16 +4,16 @@
  * a packed copy would double the memory and gain nothing. */
 #include "simd/convolution/tile.h"
 
-extern long tune[32];
-
 enum {
     DOT_ROWS = 3,
     DOT_COLUMNS = 4,
     DOT_DEPTH = 1024,     /* The weights of a tile stay in L1 while all rows pass by. */
     BLOCK_ROWS = 96,      /* And those rows stay in L2. */
     TASK_WORK = 1 << 16,  /* Multiplications that are worth a task. */
+    STREAM_LEAD = 128,
     COPY_COLUMNS = 256,
     COPY_DEPTH = 128,
+    COPY_LEAD = 4, /* Rows. */
 };
 
 struct plan {
@@ -32,23 +32,21 @@ INLINE void add_dot_step(int rows, vec sums[DOT_ROWS][DOT_COLUMNS], const float 
     }
 }
 
-/* Adds the terms in `span` to a tile of results. It also prefetches `ahead` floats further on. */
+/* Adds the terms in `span` to a tile of results. */
 INLINE void add_dot_tile(int rows, const struct matrix_job *job, int64_t row, struct range columns,
-                         struct range span, int64_t ahead)
+                         struct range span, struct lookahead *ahead)
 {
-    const float *left = job->left + row * job->depth, *weights[DOT_COLUMNS];
+    int64_t depth = job->depth, k = span.first, end = span.first + span.count;
+    const float *left = job->left + row * depth, *weights[DOT_COLUMNS];
     UNROLL for (int c = 0; c < DOT_COLUMNS; c++)
-        weights[c] = job->weights + (columns.first + min64(c, columns.count - 1)) * job->depth;
+        weights[c] = job->weights + (columns.first + min64(c, columns.count - 1)) * depth;
     vec sums[DOT_ROWS][DOT_COLUMNS] = {0};
-    int64_t k = span.first, end = span.first + span.count;
-    for (; k + LINE_FLOATS <= end; k += LINE_FLOATS) {
-        UNROLL for (int c = 0; c < DOT_COLUMNS; c++)
-            __builtin_prefetch((void *)((uintptr_t)(weights[c] + k) + ahead * sizeof(float)), 0, 2);
-        UNROLL for (int i = 0; i < LINE_FLOATS; i += VEC_LANES)
-            add_dot_step(rows, sums, left, job->depth, weights, k + i, VEC_LANES);
+    for (; k + VEC_LANES <= end; k += VEC_LANES, ahead->address += ahead->step) {
+        prefetch((const float *)ahead->address, (uint64_t)k / VEC_LANES % DOT_COLUMNS * depth);
+        add_dot_step(rows, sums, left, depth, weights, k, VEC_LANES);
     }
-    for (; k < end; k += VEC_LANES)
-        add_dot_step(rows, sums, left, job->depth, weights, k, end - k);
+    if (k < end)
+        add_dot_step(rows, sums, left, depth, weights, k, end - k);
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int c = 0; c < DOT_COLUMNS; c++)
             if (c < columns.count)
@@ -70,15 +68,19 @@ static void dot_task(const void *shared, int64_t task, UNUSED void *scratch)
     struct range all = part_of(job->columns, DOT_COLUMNS, plan->column_parts, task / plan->row_parts);
     start_with_bias(job, rows, all);
     /* With a single tile of rows, nothing is read twice, and long runs stream best. */
-    int64_t spans = rows.count > DOT_ROWS ? ceil_div(job->depth, DOT_DEPTH) : 1;
-    int64_t ahead = rows.count > DOT_ROWS ? DOT_COLUMNS * job->depth : tune[15];
+    int64_t tiles = ceil_div(rows.count, DOT_ROWS);
+    int64_t spans = tiles > 1 ? ceil_div(job->depth, DOT_DEPTH) : 1;
+    int64_t lead = tiles > 1 ? DOT_COLUMNS * job->depth : STREAM_LEAD;
+    struct lookahead ahead = {.step = ceil_div(sizeof(vec), tiles)};
     for (int64_t s = 0; s < spans; s++) {
         struct range span = part_of(job->depth, LINE_FLOATS, spans, s);
         for (int64_t c = 0; c < all.count; c += DOT_COLUMNS) {
             struct range columns = {all.first + c, min64(DOT_COLUMNS, all.count - c)};
+            const float *weights = job->weights + columns.first * job->depth + span.first;
+            ahead.address = (uintptr_t)weights + lead * sizeof(float);
             for (int64_t r = 0; r < rows.count; r += DOT_ROWS)
                 switch (min64(DOT_ROWS, rows.count - r)) {
-                    CASES_1_TO_3(add_dot_tile, job, rows.first + r, columns, span, ahead)
+                    CASES_1_TO_3(add_dot_tile, job, rows.first + r, columns, span, &ahead)
                 }
         }
     }
@@ -97,6 +99,7 @@ static void copy_weights(const struct matrix_job *job, struct range span, struct
 {
     for (int64_t k = span.first; k < span.first + span.count; k++, to += staggered(COPY_COLUMNS)) {
         const float *from = job->weights + k * job->columns + columns.first;
+        prefetch_run(from, COPY_LEAD * job->columns, columns.count);
         for (int64_t c = 0; c < columns.count; c += VEC_LANES)
             vec_store(to + c, vec_load_upto(from + c, columns.count - c));
     }
@@ -116,7 +119,6 @@ static void product_task(const void *shared, int64_t task, void *scratch)
         .rows = rows.count,
         .columns = columns.count,
         .left_row = job->depth,
-        .left_step = 1,
         .right_row = row,
         .result_row = row,
     };

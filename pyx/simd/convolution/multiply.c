@@ -1,18 +1,19 @@
 /* The plain matrix product, on operands that their caller has arranged to stay in cache. */
 #include "simd/convolution/tile.h"
 
-INLINE void multiply_tile(int rows, int vectors, const struct product *product, const float *left,
-                          const float *panel, float *result, struct lookahead *ahead)
+INLINE void multiply_tile(int rows, int vectors, bool transposed, const struct product *product,
+                          const float *left, const float *panel, float *result,
+                          struct lookahead *ahead)
 {
     const float *left_rows[TILE_ROWS];
     UNROLL for (int r = 0; r < rows; r++) {
-        left_rows[r] = left + r * product->left_row;
-        __builtin_prefetch(result + r * product->result_row, 1);
+        left_rows[r] = left + r * (transposed ? 1 : product->left_row);
+        prefetch_run(result, r * product->result_row, vectors * VEC_LANES);
     }
     tile_sums sums;
     clear_tile(rows, vectors, sums);
-    accumulate(rows, vectors, sums, left_rows, product->left_step, panel, product->right_row,
-               product->depth, ahead);
+    accumulate(rows, vectors, sums, left_rows, transposed ? product->left_row : 1, panel,
+               product->right_row, product->depth, ahead);
 
     int64_t stride = product->result_row;
     if (product->add) {
@@ -25,21 +26,29 @@ INLINE void multiply_tile(int rows, int vectors, const struct product *product, 
             vec_store(result + r * stride + v * VEC_LANES, sums[r][v]);
 }
 
-INLINE void multiply_panel(int vectors, const struct product *product, int64_t column)
+INLINE void multiply_panel(int vectors, bool transposed, const struct product *product,
+                           int64_t column)
 {
     struct lookahead ahead = look_ahead(product->next, product->rows);
     ahead.address += column * product->depth * sizeof(float);
-    for (int64_t row = 0, tile = 0, rows; row < product->rows; row += rows, tile++) {
+    for (int64_t row = 0, gaps = 0, rows; row < product->rows; row += rows) {
         rows = tile_rows(product->rows - row);
-        const float *left = product->left + row * product->left_row + tile * product->left_gap;
+        const float *left = product->left + (transposed ? row + gaps : row * product->left_row);
         float *result = product->result + row * product->result_row + column;
-        WITH_ROWS(rows, multiply_tile, vectors, product, left, product->right + column, result,
-                  &ahead)
+        WITH_ROWS(rows, multiply_tile, vectors, transposed, product, left, product->right + column,
+                  result, &ahead)
+        gaps += product->left_gap;
     }
 }
 
 void KERNEL(multiply)(const struct product *product)
 {
     for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH)
-        WITH_VECTORS(panel_vectors(product->columns - column), multiply_panel, product, column)
+        WITH_VECTORS(panel_vectors(product->columns - column), multiply_panel, false, product, column)
+}
+
+void KERNEL(multiply_transposed)(const struct product *product)
+{
+    for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH)
+        WITH_VECTORS(panel_vectors(product->columns - column), multiply_panel, true, product, column)
 }

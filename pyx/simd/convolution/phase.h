@@ -5,7 +5,7 @@
 #ifndef CAFFELITE_PHASE_H
 #define CAFFELITE_PHASE_H
 
-#include "simd/convolution/convolution.h"
+#include "simd/convolution/tile.h"
 
 /* Along one axis, output i of the phase is output first_output + i * output_step, and its tap t is
  * tap first_tap + t * tap_step, which reads input origin + i * stride + t * dilation. */
@@ -72,5 +72,56 @@ static inline int64_t pixel_index(const struct image *image, int64_t n, int64_t 
 }
 
 static inline int is_within(int64_t index, int64_t size) { return (uint64_t)index < (uint64_t)size; }
+
+/* The i below `count` for which start + i * step lies in [0, size). */
+static inline struct range steps_inside(int64_t start, int64_t step, int64_t count, int64_t size)
+{
+    if (start >= 0 && start + (count - 1) * step < size)
+        return (struct range){0, count};
+    int64_t first = max64(-start, 0), end = max64(size - start, 0);
+    if (step > 1) {
+        first = ceil_div(first, step);
+        end = ceil_div(end, step);
+    }
+    end = min64(end, count);
+    return first < end ? (struct range){first, end - first} : (struct range){0, 0};
+}
+
+/* A row of an image. One in the padding has no width. */
+struct line {
+    const float *data, *zeros;
+    int64_t width, stride;
+};
+
+static inline struct line line_of(const struct image *image, int64_t n, int64_t y, const float *zeros)
+{
+    if (!is_within(y, image->height))
+        return (struct line){zeros, zeros, 0, 0};
+    return (struct line){image->data + pixel_index(image, n, y, 0) * image->stride, zeros,
+                         image->width, image->stride};
+}
+
+/* Points `sources` at `count` pixels, `step` apart from `start` on, or at the zeros for those that
+ * are not in the line. Returns those that are. */
+static inline struct range enter_pixels(const float **sources, int64_t count, const struct line *line,
+                                        int64_t start, int64_t step)
+{
+    struct range inside = steps_inside(start, step, count, line->width);
+    const float *data = line->data, *zeros = line->zeros;
+    int64_t i = 0, offset = (start + inside.first * step) * line->stride, jump = step * line->stride;
+    for (; i < inside.first; i++)
+        sources[i] = zeros;
+    _Pragma("GCC unroll 4") for (; i < inside.first + inside.count; i++, offset += jump)
+        sources[i] = data + offset;
+    for (; i < count; i++)
+        sources[i] = zeros;
+    return inside;
+}
+
+/* Counts through the indices that are not `inside`. */
+static inline int64_t outside(struct range inside, int64_t index)
+{
+    return index < inside.first ? index : index + inside.count;
+}
 
 #endif

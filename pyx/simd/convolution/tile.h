@@ -25,6 +25,7 @@ enum {
     CACHE_FLOATS = 96 * 1024,
 };
 
+extern long tune[32];
 typedef vec tile_sums[TILE_ROWS][PANEL_VECTORS];
 
 /* These call function(n, ...) with a constant n, so that each size gets its own unrolled code. */
@@ -85,6 +86,12 @@ static inline int64_t largest_part(int64_t total, int64_t unit, int64_t parts)
     return ceil_div(ceil_div(total, unit), parts) * unit;
 }
 
+/* How many tasks so many multiplications are worth: each should outweigh its way to another core. */
+static inline int64_t tasks_worth(double multiplications)
+{
+    return 1 + multiplications / (8192 * VEC_LANES);
+}
+
 /* Into how many parts, at most `most`, to cut each of `tasks` tasks to keep all threads busy. */
 static inline int64_t parts_for_threads(int64_t tasks, int64_t most)
 {
@@ -98,19 +105,28 @@ static inline int64_t parts_for_threads(int64_t tasks, int64_t most)
     return parts;
 }
 
+/* A hint that takes any address, also one outside an array. */
+INLINE void prefetch(const float *data, int64_t index)
+{
+    __builtin_prefetch((const void *)((uintptr_t)data + index * sizeof(float)));
+}
+
+INLINE void prefetch_run(const float *data, int64_t index, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += LINE_FLOATS)
+        prefetch(data, index + i);
+}
+
 /* Fetches the next panel into L2 bit by bit, while all the tiles of this panel are computed. */
 struct lookahead {
     uintptr_t address; /* Not a pointer, since it may run past the end of the array. */
     int64_t step;
 };
 
-enum { UNROLLED_STEPS = 4, BYTES_PER_PREFETCH = 2 * CACHE_LINE };
-
 static inline struct lookahead look_ahead(const float *next, int64_t rows)
 {
     unsigned tiles = ceil_div(rows, TILE_ROWS);
-    return (struct lookahead){(uintptr_t)next,
-                              min64(CACHE_LINE, (BYTES_PER_PREFETCH + tiles - 1) / tiles)};
+    return (struct lookahead){(uintptr_t)next, (CACHE_LINE + tiles - 1) / tiles};
 }
 
 INLINE void clear_tile(int rows, int vectors, tile_sums sums)
@@ -135,32 +151,29 @@ INLINE void accumulate(int rows, int vectors, tile_sums sums, const float *const
                        int64_t left_step, const float *panel, int64_t panel_step, int64_t depth,
                        struct lookahead *ahead)
 {
-    int64_t k = 0;
-    for (; k + UNROLLED_STEPS <= depth; k += UNROLLED_STEPS) {
-        int bytes = UNROLLED_STEPS * vectors * sizeof(vec);
-        UNROLL for (int done = 0; done < bytes; done += BYTES_PER_PREFETCH) {
+    /* Unrolled by hand, the steps get interleaved until gcc runs out of registers. */
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++) {
+        UNROLL for (int v = 0; v < vectors; v += LINE_FLOATS / VEC_LANES) {
             __builtin_prefetch((const void *)ahead->address, 0, 2);
             ahead->address += ahead->step;
         }
-        UNROLL for (int u = 0; u < UNROLLED_STEPS; u++)
-            add_step(rows, vectors, sums, left, (k + u) * left_step, panel + (k + u) * panel_step);
-    }
-    for (; k < depth; k++)
         add_step(rows, vectors, sums, left, k * left_step, panel + k * panel_step);
+    }
 }
 
 /* result = left * right, or result += left * right.
  *
- * Element (r, k) of `left` is at r * left_row + k * left_step, plus `left_gap` for each tile before
- * r's. The rows of `right` and `result` are read and written in whole vectors. */
+ * Element (r, k) of `left` is at r * left_row + k. For multiply_transposed it is at k * left_row + r,
+ * plus `left_gap` for each tile before r's. The rows of `right` and `result` are read and written in whole vectors. */
 struct product {
     const float *left, *right, *next; /* `next` is the matrix to prefetch, as large as `right`. */
     float *result;
     int64_t rows, columns, depth;
-    int64_t left_row, left_step, left_gap, right_row, result_row;
+    int64_t left_row, left_gap, right_row, result_row;
     bool add;
 };
 
 void KERNEL(multiply)(const struct product *product);
+void KERNEL(multiply_transposed)(const struct product *product);
 
 #endif

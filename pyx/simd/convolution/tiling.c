@@ -37,13 +37,23 @@ INLINE void transform_line(int side, int size, const vec from[], vec to[])
         evaluate(side, size, from, to);
 }
 
+/* The columns that the next tile adds. They are too many streams for the hardware to follow. */
+INLINE void prefetch_next_patch(int tile, int size, const struct patch *patch, int64_t corner)
+{
+    for (int x = size; x < size + tile; x++)
+        UNROLL for (int y = 0; y < size; y++)
+            prefetch(patch->data, corner + x * patch->x_step + y * patch->y_step);
+}
+
 /* One vector of channels, of which `left` exist. If `whole`, the patch has no padding. */
-INLINE void transform_patch(int side, int size, bool whole, const struct patch *patch,
+INLINE void transform_patch(int tile, int side, int size, bool whole, const struct patch *patch,
                             int64_t channel, int64_t left, float *to, int64_t plane)
 {
     square halfway;
     vec line[MAX_SIDE], points[MAX_SIDE];
     int64_t column = patch->corner + channel;
+    if (channel % LINE_FLOATS < VEC_LANES)
+        prefetch_next_patch(tile, size, patch, column);
     for (int x = 0; x < size; x++, column += patch->x_step) {
         unsigned rows = patch->columns >> x & 1 ? patch->rows : 0;
         UNROLL for (int y = 0; y < size; y++)
@@ -59,17 +69,17 @@ INLINE void transform_patch(int side, int size, bool whole, const struct patch *
     }
 }
 
-INLINE void transform_channels(int side, int size, const struct patch *patch, struct range channels,
+INLINE void transform_channels(int tile, int side, int size, const struct patch *patch, struct range channels,
                                float *to, int64_t plane)
 {
     int64_t c = 0, full = channels.count - channels.count % VEC_LANES;
     if ((patch->rows & patch->columns) == (1u << size) - 1)
         for (; c < full; c += VEC_LANES)
-            transform_patch(side, size, true, patch, channels.first + c, VEC_LANES, to + c, plane);
+            transform_patch(tile, side, size, true, patch, channels.first + c, VEC_LANES, to + c, plane);
     for (; c < full; c += VEC_LANES)
-        transform_patch(side, size, false, patch, channels.first + c, VEC_LANES, to + c, plane);
+        transform_patch(tile, side, size, false, patch, channels.first + c, VEC_LANES, to + c, plane);
     if (c < channels.count)
-        transform_patch(side, size, false, patch, channels.first + c, channels.count % VEC_LANES,
+        transform_patch(tile, side, size, false, patch, channels.first + c, channels.count % VEC_LANES,
                         to + c, plane);
 }
 
@@ -84,7 +94,7 @@ INLINE void transform_tiles(int tile, int kernel, bool inputs, const struct tili
         if (inputs)
             corner = (struct place){corner.n, corner.y - c->y.pad, corner.x - c->x.pad};
         struct patch patch = patch_at(size, c, inputs ? &c->input : &c->output, corner);
-        transform_channels(side, size, &patch, channels, to.data + t * to.row, to.plane);
+        transform_channels(tile, side, size, &patch, channels, to.data + t * to.row, to.plane);
     }
 }
 

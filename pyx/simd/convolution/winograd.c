@@ -5,11 +5,17 @@
 #include "simd/convolution/epilogue.h"
 #include "simd/convolution/tiling.h"
 
+enum {
+    PASS_CHANNELS = 64, /* Output channels between one output transform and the next. */
+    BLOCK_TILES = 48,   /* Enough to hide the reading of the filters, which each block does. */
+    CACHED_WEIGHTS = 8 * CACHE_FLOATS, /* A modest share of the last cache. */
+};
+
 struct plan {
     const struct forward_job *job;
     struct tiling tiling;
     int64_t inputs, outputs; /* The channels of one group. */
-    int64_t blocks, panel_parts, slices;
+    int64_t blocks, block_tiles, panel_parts, slices;
     struct planes transformed, products; /* Their layouts, for one block. */
     float *all_transformed;              /* [group][block], or NULL if each task makes its own. */
 };
@@ -57,38 +63,53 @@ INLINE void finish_tiles(int tile, int kernel, const struct plan *plan, struct r
                                                    corner.x + x * c->x.dilation);
         for (int64_t v = 0; v < channels.count; v += VEC_LANES) {
             struct destination to = {pixels, columns, channels.first + v, channels.count - v};
+            if (v % LINE_FLOATS == 0) {
+                UNROLL for (int i = 0; i < tile * tile; i++) /* The next tile's outputs. */
+                    prefetch(c->output.data, (pixels[i] + tile) * c->output.stride + to.channel);
+            }
             finish_vector(tile, kernel, plan->job, products.data + t * products.row + v,
                           products.plane, rows, to);
         }
     }
 }
 
-static void multiply_points(const struct plan *plan, int64_t tiles, struct planes transformed,
-                            int64_t group, int64_t column, struct planes products)
+static inline const float *filters_at(const struct plan *plan, int64_t group, int64_t column,
+                                      int64_t point)
 {
-    int64_t points = plan->tiling.points, rows = point_rows(plan->inputs);
-    int64_t width = panel_vectors(plan->outputs - column) * VEC_LANES;
     int64_t packed_column = group * round_up(plan->outputs, VEC_LANES) + column;
-    struct product product = {
-        .next = plan->job->packed + packed_column * points * rows,
-        .rows = tiles,
-        .columns = width,
-        .depth = plan->inputs,
-        .left_row = transformed.row,
-        .left_step = 1,
-        .right_row = width,
-        .result_row = products.row,
-    };
-    for (int64_t p = 0; p < points; p++) {
-        product.left = transformed.data + p * transformed.plane;
-        product.right = product.next;
-        product.next += rows * width;
-        product.result = products.data + p * products.plane;
-        KERNEL(multiply)(&product);
-    }
+    int64_t width = panel_vectors(plan->outputs - column) * VEC_LANES;
+    return plan->job->packed +
+           (packed_column * plan->tiling.points + point * width) * point_rows(plan->inputs);
 }
 
-static struct range block_tiles(const struct plan *plan, int64_t block)
+/* Point by point, so that the inputs of one stay in L1 for all the panels. */
+static void multiply_points(const struct plan *plan, int64_t tiles, struct planes transformed,
+                            int64_t group, struct range columns, struct planes products)
+{
+    int64_t points = plan->tiling.points, end = columns.first + columns.count;
+    const float *next_pass = filters_at(plan, group, end % plan->outputs, 0);
+    struct product product = {
+        .next = filters_at(plan, group, columns.first, 0),
+        .rows = tiles,
+        .depth = plan->inputs,
+        .left_row = transformed.row,
+        .result_row = products.row,
+    };
+    for (int64_t p = 0; p < points; p++)
+        for (int64_t column = columns.first; column < end; column += PANEL_WIDTH) {
+            product.columns = product.right_row = panel_vectors(end - column) * VEC_LANES;
+            product.left = transformed.data + p * transformed.plane;
+            product.result = products.data + p * products.plane + column - columns.first;
+            product.right = product.next;
+            if (column + PANEL_WIDTH < end)
+                product.next = filters_at(plan, group, column + PANEL_WIDTH, p);
+            else
+                product.next = p + 1 < points ? filters_at(plan, group, columns.first, p + 1) : next_pass;
+            KERNEL(multiply)(&product);
+        }
+}
+
+static struct range tiles_of(const struct plan *plan, int64_t block)
 {
     return part_of(plan->tiling.count, TILE_ROWS, plan->blocks, block);
 }
@@ -96,8 +117,7 @@ static struct range block_tiles(const struct plan *plan, int64_t block)
 static struct planes shared_block(const struct plan *plan, int64_t group, int64_t block)
 {
     struct planes planes = plan->transformed;
-    int64_t index = group * plan->blocks + block;
-    planes.data = plan->all_transformed + index * plan->tiling.points * planes.plane;
+    planes.data = plan->all_transformed + (group * plan->blocks + block) * plan->block_tiles * planes.row;
     return planes;
 }
 
@@ -105,7 +125,7 @@ static void transform_task(const void *shared, int64_t task, UNUSED void *scratc
 {
     const struct plan *plan = shared;
     struct place at = place_of(task, plan->blocks, plan->slices); /* Group, block, slice. */
-    struct range block = block_tiles(plan, at.y), slice = part_of(block.count, 1, plan->slices, at.x);
+    struct range block = tiles_of(plan, at.y), slice = part_of(block.count, 1, plan->slices, at.x);
     struct planes to = shared_block(plan, at.n, at.y);
     to.data += slice.first * to.row;
     KERNEL(transform_inputs)(&plan->tiling, (struct range){block.first + slice.first, slice.count},
@@ -116,37 +136,51 @@ static void convolve_task(const void *shared, int64_t task, void *scratch)
 {
     const struct plan *plan = shared;
     struct place at = place_of(task, plan->blocks, plan->panel_parts); /* Group, block, panels. */
-    struct range tiles = block_tiles(plan, at.y);
+    struct range tiles = tiles_of(plan, at.y);
     struct planes products = plan->products, transformed = plan->transformed;
     products.data = scratch;
     if (plan->all_transformed) {
         transformed = shared_block(plan, at.n, at.y);
     } else {
-        transformed.data = products.data + plan->tiling.points * products.plane;
+        transformed.data = products.data + plan->block_tiles * products.row;
         struct range channels = {at.n * plan->inputs, plan->inputs};
         KERNEL(transform_inputs)(&plan->tiling, tiles, channels, transformed);
     }
     struct range part = part_of(plan->outputs, PANEL_WIDTH, plan->panel_parts, at.x);
-    for (int64_t column = part.first; column < part.first + part.count; column += PANEL_WIDTH) {
-        multiply_points(plan, tiles.count, transformed, at.n, column, products);
-        struct range channels = {at.n * plan->outputs + column,
-                                 min64(PANEL_WIDTH, plan->outputs - column)};
+    for (int64_t done = 0; done < part.count; done += PASS_CHANNELS) {
+        struct range channels = {part.first + done, min64(PASS_CHANNELS, part.count - done)};
+        multiply_points(plan, tiles.count, transformed, at.n, channels, products);
+        channels.first += at.n * plan->outputs;
         WITH_VARIANT(plan->job->tile, plan->job->correlation.y.kernel, finish_tiles, plan, tiles,
                      channels, products);
     }
 }
 
-extern long tune[32];
-
-/* Each block reads all the filters. Small ones come from a cache, and the block should fit there
- * too. Large ones come from memory, and need more tiles to hide that behind. */
-static int64_t tiles_per_block(const struct plan *plan)
+/* A tile's points lie together, so the transforms, which wait for memory, go through it in order. */
+static struct planes tile_by_tile(int64_t points, int64_t channels)
 {
-    int64_t points = plan->tiling.points;
-    if (points * plan->inputs * plan->outputs > tune[6] * CACHE_FLOATS)
-        return tune[7];
-    int64_t fitting = CACHE_FLOATS * tune[10] / 4 / (points * (plan->inputs + PANEL_WIDTH));
-    return max64(tune[8], min64(fitting, tune[9]));
+    int64_t plane = channels > PASS_CHANNELS ? staggered(channels) : round_up(channels, VEC_LANES);
+    return (struct planes){NULL, plane, staggered(points * plane)};
+}
+
+/* Threads that part the tiles share nothing, but each reads all the filters. */
+static void cut_into_tasks(struct plan *plan)
+{
+    int64_t groups = plan->job->correlation.groups, tiles = plan->tiling.count;
+    int64_t weights = plan->tiling.points * plan->inputs * plan->outputs, threads = thread_count();
+    plan->blocks = max64(1, (tiles + BLOCK_TILES / 2) / BLOCK_TILES);
+    int64_t even = round_up(groups * plan->blocks, threads);
+    if (tune[11] && weights <= tune[6] * CACHE_FLOATS && even % groups == 0 &&
+        tiles / (even / groups) >= 3 * TILE_ROWS) {
+        plan->blocks = even / groups;
+        plan->panel_parts = 1;
+    } else {
+        int64_t worth = tasks_worth((double)weights * tiles / plan->blocks);
+        int64_t most = min64(worth, ceil_div(plan->outputs, PANEL_WIDTH));
+        plan->panel_parts = parts_for_threads(groups * plan->blocks, most);
+    }
+    plan->block_tiles = min64(tiles, largest_part(tiles, TILE_ROWS, plan->blocks));
+    plan->slices = parts_for_threads(groups * plan->blocks, plan->block_tiles);
 }
 
 int KERNEL(winograd_forward)(const struct forward_job *job)
@@ -158,22 +192,16 @@ int KERNEL(winograd_forward)(const struct forward_job *job)
         .inputs = c->input.channels / c->groups,
         .outputs = c->output.channels / c->groups,
     };
-    plan.blocks = ceil_div(plan.tiling.count, round_up(tiles_per_block(&plan), TILE_ROWS));
-    int64_t blocks = c->groups * plan.blocks, row = round_up(plan.inputs, VEC_LANES);
-    int64_t tiles = min64(plan.tiling.count, largest_part(plan.tiling.count, TILE_ROWS, plan.blocks));
-    plan.transformed = (struct planes){NULL, staggered(tiles * row), row};
-    plan.products = (struct planes){NULL, staggered(tiles * PANEL_WIDTH), PANEL_WIDTH};
-    size_t transformed_bytes = plan.tiling.points * plan.transformed.plane * sizeof(float);
-    size_t product_bytes = plan.tiling.points * plan.products.plane * sizeof(float);
-
-    plan.panel_parts = blocks % thread_count() == 0 && tune[11] ? 1 : parts_for_threads(blocks, ceil_div(plan.outputs, PANEL_WIDTH));
+    plan.transformed = tile_by_tile(plan.tiling.points, plan.inputs);
+    plan.products = tile_by_tile(plan.tiling.points, min64(plan.outputs, PASS_CHANNELS));
+    cut_into_tasks(&plan);
+    int64_t blocks = c->groups * plan.blocks;
+    size_t transformed_bytes = plan.block_tiles * plan.transformed.row * sizeof(float);
+    size_t product_bytes = plan.block_tiles * plan.products.row * sizeof(float);
     if (plan.panel_parts == 1)
         return parallel_for(convolve_task, &plan, blocks, product_bytes + transformed_bytes);
 
     plan.all_transformed = shared_scratch(blocks * transformed_bytes);
-    if (!plan.all_transformed)
-        return KERNEL_OUT_OF_MEMORY;
-    plan.slices = parts_for_threads(blocks, tiles);
-    return parallel_for(transform_task, &plan, blocks * plan.slices, 0) ||
+    return !plan.all_transformed || parallel_for(transform_task, &plan, blocks * plan.slices, 0) ||
            parallel_for(convolve_task, &plan, blocks * plan.panel_parts, product_bytes);
 }

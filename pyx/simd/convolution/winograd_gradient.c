@@ -81,8 +81,7 @@ static void sum_block(const struct plan *plan, float *stage, int64_t tiles, int6
         .rows = block_channels(&plan->outputs, 0, output_block).count,
         .columns = block_channels(&plan->inputs, 0, input_block).count,
         .depth = tiles,
-        .left_row = 1,
-        .left_step = left.row,
+        .left_row = left.row,
         .right_row = right.row,
         .result_row = right.row,
         .add = add,
@@ -92,7 +91,7 @@ static void sum_block(const struct plan *plan, float *stage, int64_t tiles, int6
         product.right = right.data + p * right.plane;
         product.next = product.right + right.plane;
         product.result = sums + p * plan->sum_plane;
-        KERNEL(multiply)(&product);
+        KERNEL(multiply_transposed)(&product);
     }
 }
 
