@@ -135,7 +135,9 @@ class BuildKernels(build_ext):
         make(generated, [*command, "-o", str(generated)])
         includes = [f"-I{path}" for path in (*self.include_dirs, sysconfig.get_path("include"))]
         # Each module includes all of call.pxi's helpers, and uses some.
-        return self.compile_c(generated, f"{pyx}.o", [*includes, "-Wno-unused-function"])
+        flags = [*includes, "-Wno-unused-function"]
+        flags += ["-O0"] if SANITIZE else []  # Most of this C runs once, and it compiles slowly.
+        return self.compile_c(generated, f"{pyx}.o", flags)
 
     def compile_kernel(self, source: Path, isa: str) -> Path:
         flags = [*OWN_C_FLAGS, *self.isas[isa], f"-DISA={isa}", f"-DISA_IS_{isa.upper()}"]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the kernel tests, and any further pytest paths given, on a build with bounds checks,
-# AddressSanitizer and UBSan. It needs gcc.
+# Runs the tests of compiled code, and any further pytest paths given, on a build with bounds
+# checks, AddressSanitizer and UBSan. It needs gcc.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/kernel-test-helpers.sh
@@ -16,4 +16,5 @@ cd build/sanitize/tree
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so.6)" \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
     PYTHONMALLOC=malloc PYTHONPATH=$PWD \
-    "$PYTHON" -m pytest -q --capture=sys -p no:cacheprovider tests/kernels "$@"
+    "$PYTHON" -m pytest -q --capture=sys -p no:cacheprovider tests/kernels tests/fuzz \
+    tests/data/test_{lmdb_reader,transform,database}.py "$@"

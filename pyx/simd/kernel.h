@@ -43,7 +43,11 @@
 
 /* For functions whose constant arguments select a variant, and the loops over a register tile. */
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __SANITIZE_ADDRESS__
+#define UNROLL /* With a check on every access, unrolled tiles take minutes to compile. */
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 #define UNUSED __attribute__((unused))
 
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
