@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffelite.core.blob import Blob
-from caffelite.core.storage import Array
+from caffelite.core.storage import Array, Shape
 from caffelite.errors import DataError, ShapeError
 
 
@@ -24,12 +24,23 @@ def fit(name: str, values: ArrayLike, blob: Blob) -> Array:
         pass
     raise ShapeError(
         f'the array for "{name}" has shape {array.shape}, but the blob has {blob.shape}. '
-        f'To change the blob, call net.blobs["{name}"].reshape{array.shape} first.'
+        + _remedy(name, array.shape, blob.shape)
     )
 
 
+def _remedy(name: str, given: Shape, wanted: Shape) -> str:
+    if given == wanted[1:]:
+        return "It lacks the batch axis, which array[np.newaxis] adds."
+    if len(wanted) == len(given) == 4 and given[1:] == (*wanted[2:], wanted[1]):
+        return "Its channels come last; array.transpose(0, 3, 1, 2) moves them."
+    return f'To change the blob, call net.blobs["{name}"].reshape{given} first.'
+
+
 def _as_numbers(name: str, values: ArrayLike) -> Array:
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ShapeError(f'the values for "{name}" are rows of unequal shapes') from None
     if array.dtype.kind not in "biuf":
         raise DataError(f'the array for "{name}" must hold real numbers, not {array.dtype}')
     return array

@@ -17,6 +17,7 @@ from caffelite.core.layer import Layer, Phase
 from caffelite.core.storage import Array
 from caffelite.errors import ShapeError, UsageError, located
 from caffelite.files import StrPath
+from caffelite.logs import logger
 from caffelite.net import batching
 from caffelite.net.engine import Callback, Engine
 from caffelite.net.pass_lock import PassLock
@@ -24,6 +25,7 @@ from caffelite.net.weights import load_weights, save_weights, save_weights_hdf5
 from caffelite.proto import caffe_pb2
 from caffelite.proto.caffe_pb2 import NetParameter
 from caffelite.proto.definitions import Definition, LoadedNet, load_net
+from caffelite.proto.text import suggestion
 
 Weights = StrPath | bytes
 
@@ -46,18 +48,12 @@ class Net:
         weights: Weights | None = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        given: dict[str, Any] = {
-            "phase": phase,
-            "level": level,
-            "stages": stages,
-            "weights": weights,
-        }
-        given |= _name_arguments(args)
+        given = _name_arguments(args, phase=phase, level=level, stages=stages, weights=weights)
         loaded = network_file if isinstance(network_file, LoadedNet) else load_net(network_file)
         _set_state(loaded.param, given["phase"], given["level"], given["stages"])
         with located(file=loaded.file):
             self._engine = Engine(loaded, real_dtype(dtype))
-        self._lock = PassLock()
+        self._pass_lock, self._has_warned_of_backward = PassLock(), False
         if given["weights"] is not None:
             self.copy_from(given["weights"])
 
@@ -131,14 +127,14 @@ class Net:
         Returns the outputs (or the tops of `end`) and the `blobs` asked for. They are views that
         the next pass overwrites; once any thread but the main one has run the net, copies.
         """
-        first, last = self._layer_index(start, 0), self._layer_index(end, -1)
+        first, last = self._layer_range(start, end)
         names = self.outputs if end is None else self._names_of(self._top_ids(last))
         wanted = self._blobs_named(names, blobs)
         with self._exclusively(wait=bool(inputs)):
             for blob, array in self._fitted(inputs, self._engine.input_names, "inputs"):
                 blob.overwrite()[...] = array
             self._engine.forward(first, last)
-            if self._lock.used_by_workers:
+            if self._pass_lock.used_by_workers:
                 return {name: blob.read().copy() for name, blob in wanted}
             return {name: blob.data for name, blob in wanted}
 
@@ -154,14 +150,24 @@ class Net:
         Returns the diffs of the inputs (or of the bottoms of `end`) and of the `diffs` asked for.
         Parameter diffs add up until `clear_param_diffs`.
         """
-        first, last = self._layer_index(end, 0), self._layer_index(start, -1)
+        first, last = self._layer_range(end, start)
         names = self.inputs if end is None else self._names_of(self._bottom_ids(first))
         wanted = self._blobs_named(names, diffs)
         with self._exclusively():
             for blob, array in self._fitted(top_diffs, self._engine.output_names, "outputs"):
                 blob.overwrite_diff()[...] = array
             self._engine.backward(first, last)
+            self._warn_if_nothing_runs_backward()
             return {name: blob.diff for name, blob in wanted}
+
+    def _warn_if_nothing_runs_backward(self) -> None:
+        if not (self._has_warned_of_backward or any(n.needs_backward for n in self._engine.nodes)):
+            self._has_warned_of_backward = True
+            logger.warning(
+                "backward() computes nothing, since no learning layer of %s leads to a loss. "
+                "To get gradients all the same, add force_backward: true to the definition.",
+                self._engine.file or "the net",
+            )
 
     def forward_all(
         self, blobs: Iterable[str] | None = None, **inputs: ArrayLike
@@ -219,24 +225,35 @@ class Net:
 
     @contextmanager
     def _exclusively(self, wait: bool = False) -> Iterator[None]:
-        self._lock.acquire(wait=wait)
+        self._pass_lock.acquire(wait=wait)
         try:
             yield
         finally:
-            self._lock.release()
+            self._pass_lock.release()
 
-    def _layer_index(self, name: str | None, default: int) -> int:
-        if name is None:
-            return default if default >= 0 else len(self._engine.nodes) + default
+    def _layer_range(self, lowest: str | None, highest: str | None) -> tuple[int, int]:
+        first = 0 if lowest is None else self._layer_index(lowest)
+        last = len(self._engine.nodes) - 1 if highest is None else self._layer_index(highest)
+        if self._engine.nodes and first > last:
+            raise UsageError(
+                f'start and end are the wrong way round: "{lowest}" is layer {first}, '
+                f'and "{highest}" is layer {last}'
+            )
+        return first, last
+
+    def _layer_index(self, name: str) -> int:
         if name not in self._layer_names:
-            raise UsageError(f'the net has no layer called "{name}"')
+            hint = suggestion(str(name), self._layer_names)
+            raise UsageError(f'the net has no layer called "{name}".{hint}')
         return self._layer_names.index(name)
 
     def _blobs_named(self, names: list[str], more: Iterable[str] | None) -> list[tuple[str, Blob]]:
         try:
             return [(name, self.blobs[name]) for name in (*names, *_as_names(more))]
         except KeyError as error:
-            raise UsageError(f'the net has no blob called "{error.args[0]}"') from None
+            name = error.args[0]
+            hint = suggestion(name, self.blobs)
+            raise UsageError(f'the net has no blob called "{name}".{hint}') from None
 
     def _batch_size(self, arrays: Mapping[str, ArrayLike]) -> int:
         for name in self.inputs:
@@ -346,13 +363,16 @@ class Net:
             raise UsageError(f"layers {first} to {last} are not among the {len(self.layers)}")
 
 
-def _name_arguments(args: tuple[Any, ...]) -> dict[str, Any]:
+def _name_arguments(args: tuple[Any, ...], **keywords: Any) -> dict[str, Any]:
     """pycaffe has two constructors, told apart by the type of the second argument."""
     modern = not args or isinstance(args[0], numbers.Integral)
     names = ("phase", "level", "stages", "weights") if modern else ("weights", "phase")
     if len(args) > len(names):
         raise TypeError(f"after the definition, Net takes {', '.join(names)}")
-    return dict(zip(names, args, strict=False))
+    for name in names[: len(args)]:
+        if keywords[name] is not None and (name != "level" or keywords[name]):
+            raise TypeError(f"Net got {name} twice, by position and by keyword")
+    return keywords | dict(zip(names, args, strict=False))
 
 
 def _set_state(
@@ -360,6 +380,11 @@ def _set_state(
 ) -> None:
     if phase is not None and phase not in tuple(Phase):
         raise UsageError(f"phase must be caffelite.TRAIN or caffelite.TEST, not {phase!r}")
+    if not hasattr(level, "__index__"):
+        raise UsageError(
+            f"level must be a whole number, not {level!r}. "
+            "With weights, the order is Net(definition, weights, phase)."
+        )
     param.state.phase = caffe_pb2.TRAIN if phase == Phase.TRAIN else caffe_pb2.TEST
     param.state.level = level
     param.state.stage.extend(_as_names(stages))
@@ -368,7 +393,14 @@ def _set_state(
 def _as_names(names: Iterable[str] | None) -> list[str]:
     if names is None:
         return []
-    return [names] if isinstance(names, str) else list(names)
+    listed = [names] if isinstance(names, str) else list(names)
+    for name in listed:
+        if not isinstance(name, str):
+            raise UsageError(
+                f"expected names, but got {type(name).__name__}. "
+                "Arrays go by keyword, as in forward(data=array)."
+            )
+    return listed
 
 
 def _require_same_shapes(name: str, ours: BlobVec, theirs: BlobVec) -> None:

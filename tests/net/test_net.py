@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -137,6 +138,31 @@ def test_private_names_that_scripts_use():
     assert [each.type for each in net.layers] == ["Input", "InnerProduct", "ReLU", "InnerProduct"]
 
 
+@pytest.mark.parametrize("forced", [True, False])
+def test_a_backward_that_can_compute_nothing_warns_once(forced, caplog):
+    net = make_net(TEXT if forced else TEXT.replace("force_backward: true", ""))
+    for _ in range(2):
+        net.forward(data=rows(2))
+        assert net.backward(out=np.ones((2, 2)))["data"].any() == forced
+    assert caplog.text.count("force_backward: true") == (not forced)
+
+
+def test_images_with_their_channels_last_are_recognised():
+    with pytest.raises(ShapeError, match="channels come last"):
+        make_net(inputs("data", 1, 3, 4, 5)).forward(data=np.zeros((1, 4, 5, 3)))
+
+
+def test_a_subclass_may_have_a_lock_of_its_own():
+    class Served(caffelite.Net):
+        def __init__(self):
+            super().__init__(TEXT, caffelite.TEST)
+            self._lock = threading.Lock()
+
+    net = Served()
+    with net._lock:
+        assert_close(net.forward(data=rows(2))["out"], predict(net, rows(2)))
+
+
 def test_repr_and_no_pickling():
     net = make_net(TEXT)
     assert repr(net) == "<Net 'tiny' (TEST): 4 layers, 26 parameters, ['data'] -> ['out']>"
@@ -164,6 +190,14 @@ def reshaped_weights(net):
         (lambda net: net.forward(dat=rows(2)), UsageError, r"\['dat'\].*\['data'\]"),
         (lambda net: net.forward(data=rows(3)), ShapeError, r"\(3, 3\).*\(2, 3\)"),
         (lambda net: net.forward(data=[["a"] * 3] * 2), DataError, "real numbers"),
+        (lambda net: net.forward(data=[[1], [1, 2]]), ShapeError, '"data" .*unequal'),
+        (lambda net: net.forward(data=rows(1)[0]), ShapeError, "lacks the batch axis"),
+        (lambda net: net.forward(rows(2)), UsageError, "Arrays go by keyword"),
+        (lambda net: net.forward(start="out", end="fc"), UsageError, "wrong way round"),
+        (lambda net: net.backward(start="fc", end="out"), UsageError, "wrong way round"),
+        (lambda net: net.forward(end="rellu"), UsageError, 'Did you mean "relu"'),
+        (lambda net: caffelite.Net(TEXT, 1, "a.model"), UsageError, "definition, weights, phase"),
+        (lambda net: caffelite.Net(TEXT, 1, phase=0), TypeError, "phase twice"),
         (lambda net: net.forward(end="nope"), UsageError, 'no layer called "nope"'),
         (lambda net: net.forward(blobs=["nope"]), UsageError, 'no blob called "nope"'),
         (lambda net: net.forward_all(data=rows(0)), ShapeError, "rows"),
