@@ -126,8 +126,10 @@ def define_training_net(reversal: float, iterations: int) -> caffe.NetSpec:
 
 def standardize(images: Images) -> NDArray[np.float32]:
     """Gives each channel of each image zero mean, and all images about the same contrast."""
-    centred = images - images.mean(axis=(2, 3), keepdims=True, dtype=np.float32)
-    return centred / (centred.std(axis=(1, 2, 3), keepdims=True) + 1)
+    centred = images.astype(np.float32)
+    centred -= centred.mean(axis=(2, 3), keepdims=True)
+    centred /= centred.std(axis=(1, 2, 3), keepdims=True) + 1
+    return centred
 
 
 def train(data: TrainingSet, reversal: float, iterations: int, seed: int) -> caffe.Net:

@@ -25,7 +25,7 @@ STRIDE = 4  # LeNet's two poolings each halve the picture.
 LABELLED = 25
 
 DEPARTMENTS = np.array(["shirts", "trousers/dresses", "outerwear", "shoes", "bags"])
-# For a T-shirt, trouser, pullover, dress, coat, sandal, shirt, sneaker, bag, boot
+# By the old label: T-shirt, trouser, pullover, dress, coat, sandal, shirt, sneaker, bag, boot.
 DEPARTMENT_OF = np.array([0, 1, 2, 1, 2, 3, 0, 3, 4, 3])
 
 Labels = NDArray[np.int64]

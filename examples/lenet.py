@@ -103,7 +103,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, default=DEBIAN_FOLDER, help="holds the four files")
     parser.add_argument("--output", type=Path, default=Path("example-output/lenet"))
-    parser.add_argument("--iterations", type=int, default=10_000, help="batches of 64 images")
+    parser.add_argument("--iterations", type=int, default=5000, help="batches of 64 images")
     parser.add_argument("--test-batches", type=int, default=100, help="batches of 100 images")
     args = parser.parse_args()
 

@@ -1,4 +1,4 @@
-"""Answer requests from several threads at once, with one copy of the weights.
+"""Answer requests from several threads at once, on the CPU.
 
     python examples/serve_threads.py
 
@@ -21,7 +21,7 @@ import caffelite as caffe
 
 
 class Service:
-    """Lends each caller a net. The nets have blobs of their own, and share their weights."""
+    """Lends each caller a net. The nets have blobs of their own, and share their parameters."""
 
     def __init__(self, definition: Path, weights: Path, nets: int) -> None:
         first = caffe.Net(definition, weights, caffe.TEST)
