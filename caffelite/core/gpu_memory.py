@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections import defaultdict
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,7 @@ import cudnn_ctypes as cuda
 from caffelite.core.storage import Array
 
 _SMALLEST_STEP = 512
-_STAGES, _STAGE_BYTES = 16, 8 * 2**20
+_STAGES, _STAGE_BYTES = 16, 4 * 2**20
 
 
 def size_class(nbytes: int) -> int:
@@ -47,34 +46,22 @@ class Pool:
                 free.pop().close()
 
 
-class _Stage(NamedTuple):
-    memory: Array
-    sent: cuda.Event
-
-
 class Uploader:
     """Copies through a ring of pinned buffers, so that the host can run ahead of the device."""
 
     def __init__(self, stream: cuda.Stream) -> None:
-        self._stream = stream
-        self._stages: dict[int, _Stage] = {}
-        self._turns = itertools.cycle(range(_STAGES))
+        self._stream, device = stream, stream.device
+        buffers = cuda.pinned_empty((_STAGES, _STAGE_BYTES), np.uint8, device)
+        self._stages = itertools.cycle([(row, cuda.Event(device, timing=False)) for row in buffers])
 
     def send(self, source: Array, target: cuda.DeviceArray) -> None:
         """Copy to the start of `target`. `source` may be changed as soon as this returns."""
         content = source.reshape(-1).view(np.uint8)
         for start in range(0, content.size, _STAGE_BYTES):
             piece = content[start : start + _STAGE_BYTES]
-            memory, sent = self._next_stage()
-            staged = memory[: piece.size]
+            buffer, sent = next(self._stages)
+            sent.synchronize()
+            staged = buffer[: piece.size]
             staged[...] = piece
             cuda.copy(self._stream, target.view(piece.size, np.uint8, byte_offset=start), staged)
             sent.record(self._stream)
-
-    def _next_stage(self) -> _Stage:
-        turn, device = next(self._turns), self._stream.device
-        if turn not in self._stages:
-            memory = cuda.pinned_empty(_STAGE_BYTES, np.uint8, device)
-            self._stages[turn] = _Stage(memory, cuda.Event(device, timing=False))
-        self._stages[turn].sent.synchronize()
-        return self._stages[turn]

@@ -16,8 +16,13 @@ _ADVICE = "Lower base_lr, set clip_gradients, or check the data. No snapshot has
 
 
 def loss_error(engine: Engine, iteration: int, loss: float) -> DivergenceError:
-    """The error for a loss that is not finite, made right after the pass that gave it."""
+    """The error for a loss that is not finite. Only the latest pass can be traced to a layer."""
     news = f"training diverged at iteration {iteration}: the loss is {loss}"
+    if iteration != engine.progress.iteration:
+        return DivergenceError(
+            f"{news}. The GPU has gone on to iteration {engine.progress.iteration}; "
+            f"with display: 1, this error names the layer at fault. {_ADVICE}"
+        )
     for index, node in enumerate(engine.nodes):
         if not _finite(_changing_params(node)):
             return _error(node, f"{news}, and this is the first layer with NaN or inf weights")

@@ -11,12 +11,10 @@ from tests.gpu.helpers import assert_same, both_dtypes, on_cpu
 from tests.net.prototxt import layer
 from tests.solvers.helpers import (
     REGRESSION,
-    RESTLESS,
     RESTLESS_SETTINGS,
     files_here,
     make_solver,
     weights_of,
-    write_database,
 )
 
 FILLED = 'weight_filler { type: "xavier" }'
@@ -88,7 +86,8 @@ def fed_solver(net, settings=SETTINGS, label=None, **options):
     data = rng.normal(size=(3 * BATCH, *solver.net.blobs["data"].shape[1:]))
     labels = rng.integers(10, size=len(data))
     labels[-1] = labels[-1] if label is None else label
-    solver.net.set_input_arrays(data, labels)
+    for each in (solver.net, *solver.test_nets):
+        each.set_input_arrays(data, labels)
     return solver
 
 
@@ -117,11 +116,13 @@ def test_a_steady_step_moves_only_the_batch_and_allocates_nothing(emulator, name
     solver = fed_solver(NETS[name], f"{SETTINGS} clip_gradients: 0.5 iter_size: 2")
     solver.step(1)
     emulator.counts.clear()
+    emulator.calls.clear()
     solver.step(3)
     batch_bytes = 4 * (solver.net.blobs["data"].count + BATCH)
     counts = emulator.counts
     assert (counts["uploads"], counts["uploaded_bytes"]) == (2 * 6, batch_bytes * 6)
     assert counts["downloads"] == counts["allocations"] == counts["frees"] == 0
+    assert emulator.calls["cuMemHostAlloc"] == emulator.calls["cuStreamSynchronize"] == 0
 
 
 RULES = [
@@ -176,10 +177,17 @@ def test_a_nan_loss_ends_training_at_the_next_occasion(occasion):
     solver = make_solver(occasion)
     solver.step(2)
     solver.net.params["fit"][0].data[0, 0] = np.nan
-    with pytest.raises(DivergenceError, match=r'"fit".*at iteration 2'):
+    with pytest.raises(DivergenceError, match="at iteration 2.*gone on to iteration 5"):
         solver.step(20)
     assert solver.iter == 5
     assert not files_here()
+
+
+def test_a_displayed_nan_loss_names_its_layer_before_the_update():
+    solver = make_solver("base_lr: 1e6 display: 1")
+    with pytest.raises(DivergenceError, match=r'"misfit".*the loss is inf'):
+        solver.step(30)
+    assert np.isfinite(weights_of(solver.net)).all()
 
 
 @pytest.mark.parametrize("occasion", OCCASIONS)
@@ -192,10 +200,9 @@ def test_a_bad_label_ends_training_at_the_next_occasion(occasion):
 
 
 def test_a_resumed_run_is_the_same_bit_for_bit():
-    write_database()
-    whole = make_solver(f"{RESTLESS_SETTINGS} snapshot: 11", RESTLESS)
+    whole = fed_solver(RESIDUAL, f"{RESTLESS_SETTINGS} snapshot: 11")
     whole.step(20)
-    resumed = make_solver(RESTLESS_SETTINGS, RESTLESS)
+    resumed = fed_solver(RESIDUAL, RESTLESS_SETTINGS)
     resumed.step(1)
     resumed.restore("m_iter_11.solverstate")
     resumed.step(9)
