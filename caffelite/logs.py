@@ -56,13 +56,25 @@ def _set_level(glog_level: int) -> None:
     logger.setLevel(_GLOG_LEVELS[max(0, min(glog_level, len(_GLOG_LEVELS) - 1))])
 
 
+def _follow_environment(record: logging.LogRecord) -> bool:
+    """Scripts set GLOG_minloglevel before `import caffe`, but caffelite may be loaded by then."""
+    global _last_from_environment
+    level = _level_from_environment()
+    if level is not None and level != _last_from_environment:
+        _set_level(level)
+    _last_from_environment = level
+    return logger.isEnabledFor(record.levelno)
+
+
 def init_log(level: int | None = None, to_stderr: bool = True) -> None:
     """Show log lines from `level` up: 0 information, 1 warnings, 2 errors.
 
     The default is `GLOG_minloglevel`, or else 0. With `to_stderr` false, lines go only to the
     handlers that the program has given to `logging`.
     """
-    _set_level((_level_from_environment() or 0) if level is None else level)
+    global _last_from_environment
+    _last_from_environment = _level_from_environment()
+    _set_level((_last_from_environment or 0) if level is None else level)
     if to_stderr:
         logger.addHandler(_handler)
     else:
@@ -76,5 +88,7 @@ def log(message: str) -> None:
 
 _handler = _GlogHandler()
 logger.addHandler(_handler)
-if _level_from_environment() is not None:
+logger.addFilter(_follow_environment)
+_last_from_environment = _level_from_environment()
+if _last_from_environment is not None:
     init_log()

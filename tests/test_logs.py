@@ -7,6 +7,7 @@ import pytest
 
 GLOG_LINE = r"[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ \S+:\d+\] "
 SAY = "caffelite.log('note'); logging.getLogger('caffelite').warning('careful')"
+SILENCE = "import os; os.environ['GLOG_minloglevel'] = '2'"
 
 
 def stderr_of(code, **variables):
@@ -22,6 +23,8 @@ def stderr_of(code, **variables):
         (f"caffelite.init_log(); {SAY}", {}, ["note", "careful"]),
         (SAY, {"GLOG_minloglevel": "0"}, ["note", "careful"]),
         (f"caffelite.init_log(); {SAY}", {"GLOG_minloglevel": "2"}, []),
+        (f"caffelite.init_log(); {SILENCE}; {SAY}", {}, []),
+        (f"{SILENCE}; caffelite.init_log(0); {SAY}", {}, ["note", "careful"]),
         ("caffelite.init_log(); caffelite.log('a\\nb\\x1b')", {}, ["a\\nb\\x1b"]),
     ],
 )

@@ -134,10 +134,32 @@ def test_run_gives_a_script_caffe_its_arguments_its_folder_and_its_exit_status()
     assert "__main__ caffelite ['code/script.py', '-h', 'a']" in output
 
 
+def test_run_lets_a_script_silence_the_log_move_to_its_folder_and_spawn_workers():
+    Path("script.py").write_text("""if True:
+        import multiprocessing, os
+        os.environ["GLOG_minloglevel"] = "2"
+        import caffe
+        os.chdir(os.path.dirname(__file__))
+
+        def work():
+            from caffe.proto import caffe_pb2
+            print("worker has", caffe.__name__, caffe_pb2.TEST)
+
+        if __name__ == "__main__":
+            caffe.log("noise")
+            worker = multiprocessing.get_context("spawn").Process(target=work)
+            worker.start()
+            worker.join()
+    """)
+    assert (
+        run([sys.executable, "-m", "caffelite", "run", "script.py"]) == "worker has caffelite 1\n"
+    )
+
+
 def test_run_shows_the_line_of_a_scripts_error():
     Path("script.py").write_text("import caffe\ncaffe.Net('absent.prototxt', caffe.TEST)")
     output = run([sys.executable, "-m", "caffelite", "run", "script.py"], status=1)
-    assert re.search(r'"script.py", line 2.*FileError: absent.prototxt', output, re.DOTALL)
+    assert re.search(r'script.py", line 2.*FileError: absent.prototxt', output, re.DOTALL)
 
 
 def test_the_demo_learns_and_leaves_files_that_work(capsys, caplog):

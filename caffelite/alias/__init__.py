@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -56,9 +57,14 @@ def _install() -> dict[str, ModuleType]:
 
 
 def install_as_caffe() -> None:
-    """Make `import caffe`, and imports of its submodules, give caffelite in this process."""
+    """Make `import caffe`, and imports of its submodules, give caffelite.
+
+    That holds in this process, and in the children that `multiprocessing` starts.
+    """
     global _installed_for_good
     with _lock:
+        if (folder := os.path.dirname(__file__)) not in sys.path:
+            sys.path.insert(0, folder)
         _installed_for_good = True
         if _importer not in sys.meta_path:
             _install()
