@@ -128,6 +128,7 @@ class Blob:
 
     def _set_shape(self, shape: Shape) -> None:
         if shape != self._shape:
+            self.data_storage.before_write()  # A recipe needs its parameters as they were shaped.
             self._shape, self._count = shape, math.prod(shape)
             self.data_storage = self._large_enough(self.data_storage)
             self.diff_storage = self._large_enough(self.diff_storage)

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 from caffelite.core.layer import Layer, describe
 from caffelite.errors import DefinitionError, UsageError, located
+from caffelite.logs import logger
+from caffelite.proto.applicability import idle_settings, refuse_unapplied_fork_fields
 from caffelite.proto.caffe_pb2 import LayerParameter
 from caffelite.proto.definitions import load_layer
 
@@ -83,6 +85,10 @@ def instantiate(param: LayerParameter) -> Layer:
                 f'line {block.line}: unknown field "{block.name}".{hint} '
                 + _how_to_register(param.type)
             )
+        if param.type != "Python":  # Which may read any block.
+            refuse_unapplied_fork_fields(param)
+            for doubt in idle_settings(param):
+                logger.warning("%s: %s", describe(param), doubt)
         return factory(param)
 
 

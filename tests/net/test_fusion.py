@@ -179,3 +179,12 @@ def test_from_the_second_pass_on_the_kernels_run_as_one_step(text):
     assert len(net._engine.plan.segments[0]._joined) == 1
     for name, want in expected.items():
         assert_close(net.blobs[name].data, want, name)
+
+
+def test_a_hidden_blob_keeps_its_values_when_a_parameter_is_reshaped():
+    net, plain = make_net(OUT_OF_PLACE), make_net(OUT_OF_PLACE)
+    assert "bn" in deferred(net)
+    with unoptimized():
+        plain.forward()
+    net.params["bn"][0].reshape(4, 15)
+    assert_close(net.blobs["bn"].data, plain.blobs["bn"].data)
