@@ -10,6 +10,8 @@ from caffelite.core.epilogue import NO_EPILOGUE, Epilogue, Window
 from caffelite.core.storage import Storage
 from caffelite.net.node import Node
 
+_MAX_DEFERRED = 8  # Per chain. Each recipe calls the one before it.
+
 
 @dataclass
 class Chain:
@@ -111,6 +113,8 @@ class Fuser:
 
     def _may_defer(self, chain: Chain, reader: Node) -> bool:
         if self._inputs is None or any(n.needs_backward for n in (*chain.nodes, reader)):
+            return False
+        if len(chain.deferred) == _MAX_DEFERRED:
             return False
         if chain.nodes[0].in_place or reader.in_place:  # A source of the recipe would be lost.
             return False

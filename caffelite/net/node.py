@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 
 from caffelite.core.blob import Blob, BlobVec
 from caffelite.core.layer import Layer, binding_key, describe
@@ -37,7 +38,7 @@ class Node:
         self._keep: list[Step] | None = None
         self._backward: list[Step] | None = None
 
-    @property
+    @cached_property
     def in_place(self) -> bool:
         return any(blob in self.bottom for blob in self.top)
 

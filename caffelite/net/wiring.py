@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
@@ -171,7 +172,11 @@ def _share(blob: Blob, owner: Learnable, spec: ParamSpec) -> None:
 def _take_multipliers(learnable: Learnable, spec: ParamSpec) -> None:
     for descriptor, value in spec.ListFields():
         name = descriptor.name
-        if name.endswith("_mult") and learnable.stated.setdefault(name, value) != value:
+        if not name.endswith("_mult"):
+            continue
+        if not math.isfinite(value):
+            raise DefinitionError(f"{name} must be finite, not {value}")
+        if learnable.stated.setdefault(name, value) != value:
             raise DefinitionError(
                 f'parameter "{spec.name}" has {name} {value:g} here, '
                 f"but {learnable.stated[name]:g} in another layer that shares it"

@@ -188,3 +188,11 @@ def test_a_hidden_blob_keeps_its_values_when_a_parameter_is_reshaped():
         plain.forward()
     net.params["bn"][0].reshape(4, 15)
     assert_close(net.blobs["bn"].data, plain.blobs["bn"].data)
+
+
+def test_a_long_run_of_deferred_blobs_can_be_read():
+    text = STEM + conv("s0", "x", 8)
+    text += "".join(layer(f"s{i + 1}", "Bias", f"s{i}") for i in range(400))
+    net = make_net(text)
+    net.forward()
+    assert_close(net.blobs["s399"].data, reference(text)["s399"])

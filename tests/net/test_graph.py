@@ -114,6 +114,7 @@ def test_shared_parameters_sum_their_gradients():
         (dense("fc", "data", 2, "include {} exclude {}"), DefinitionError, "include and exclude"),
         (dense("fc", "data", 2, "loss_weight: [1, 2]"), DefinitionError, "2 loss_weight for 1"),
         (dense("fc", "data", 2, "propagate_down: [1, 0]"), DefinitionError, "2 propagate_down"),
+        (dense("fc", "data", 2, "param { lr_mult: nan }"), DefinitionError, "finite, not nan"),
         (dense("fc", "data", 2, "param {} " * 3), DefinitionError, "3 param blocks but 2"),
         (dense("fc", "data", 2) + dense("b", "data", 2, top="fc"), DefinitionError, "exists"),
         (
