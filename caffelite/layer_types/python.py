@@ -22,9 +22,11 @@ def python_layer(param: LayerParameter) -> Layer:
     Loading it imports that module, so it runs code. `CAFFELITE_PYTHON_LAYERS=0` refuses to.
     """
     module_name, class_name = param.python_param.module, param.python_param.layer
-    if os.environ.get("CAFFELITE_PYTHON_LAYERS", "1").strip() == "0":
+    switch = os.environ.get("CAFFELITE_PYTHON_LAYERS", "").strip()
+    if switch not in ("", "1"):  # Whoever writes "false" or "off" must be safe too.
         raise DefinitionError(
-            f'it would import the module "{module_name}", which CAFFELITE_PYTHON_LAYERS=0 forbids'
+            f'it would import the module "{module_name}", which CAFFELITE_PYTHON_LAYERS={switch} '
+            "forbids. Only 1, or no value, allows that."
         )
     if not class_name or not all(module_name.split(".")):
         raise DefinitionError("python_param needs both a module and a layer")

@@ -15,11 +15,19 @@ from caffelite.layer_types._sharing import SharingLayer
 class ViewLayer(SharingLayer):
     """The top shares the diff as well as the data, so neither pass has anything to do."""
 
+    runs_in_place = True
+
     def top_shape(self, bottom: Blob) -> Shape:
         raise NotImplementedError
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].reshape(self.top_shape(bottom[0]))
+        shape = self.top_shape(bottom[0])
+        if top[0] is bottom[0] and shape != bottom[0].shape:
+            raise ShapeError(
+                f"cannot run in place, since it turns shape {bottom[0].shape} into {shape}. "
+                "Give its top a name of its own."
+            )
+        top[0].reshape(shape)
         top[0].share_data(bottom[0])
         top[0].share_diff(bottom[0])
 

@@ -18,6 +18,11 @@ class SplitLayer(SharingLayer):
 
     num_tops = (1, None)
 
+    def configure(self, bottom: Blobs, top: Blobs) -> None:
+        if set(self.param.top) & set(self.param.bottom):
+            # In place, that top holds the input, which it would lose by taking other memory.
+            self.copied_tops |= {0}
+
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
             first, *others = (blob.read_diff() for blob in top)

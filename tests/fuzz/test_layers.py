@@ -72,8 +72,11 @@ class Draw:
 
     def net(self, definition, dtype=np.float32):
         caffelite.set_random_seed(0)
-        net = caffelite.Net(definition, caffelite.TRAIN, dtype=dtype)
+        return self.filled(caffelite.Net(definition, caffelite.TRAIN, dtype=dtype))
+
+    def filled(self, net):
         for name, array in zip(net.inputs, self.arrays, strict=False):
+            net.blobs[name].reshape(array.shape)
             net.blobs[name].data[...] = array
         for blob in net.layer_dict["it"].blobs:
             blob.data[...] = np.random.default_rng(0).uniform(0.1, 1, blob.shape)
@@ -107,7 +110,27 @@ def both_kinds_of_kernel_agree(draw, rng):
     definition = draw.definition()
     got = results_of(draw.net(definition))
     with unoptimized():
-        want = results_of(draw.net(definition))
+        assert_same_results(got, results_of(draw.net(definition)))
+
+
+def a_reshaped_net_agrees_with_a_new_one(draw, rng):
+    definition = draw.definition()
+    want = results_of(draw.net(definition))
+    inputs = [layer.input_param.shape[0] for layer in definition.layer if layer.name[1:].isdigit()]
+    others = mutations.shapes_changed_alike([tuple(shape.dim) for shape in inputs], rng)
+    for shape, other in zip(inputs, others, strict=True):
+        shape.dim[:] = other
+    caffelite.set_random_seed(0)
+    net = caffelite.Net(definition, caffelite.TRAIN)
+    layer = net.layer_dict["it"]
+    position = layer.random_stream.position
+    results_of(net)
+    net.clear_param_diffs()
+    layer.random_stream.position = position
+    assert_same_results(results_of(draw.filled(net)), want)
+
+
+def assert_same_results(got, want):
     for name in want:
         assert_alike(got[name], want[name], name)
 
@@ -121,9 +144,13 @@ def results_of(net):
     return results | {f"diff of parameter {index}": blob.diff for index, blob in learned}
 
 
+USES = [odd_calls_in_a_net] * 2
+USES += [odd_calls_alone, both_kinds_of_kernel_agree, a_reshaped_net_agrees_with_a_new_one]
+
+
 def trial(type, rng):
     draw = Draw(type, rng)
-    use = rng.choice([odd_calls_in_a_net] * 2 + [odd_calls_alone, both_kinds_of_kernel_agree])
+    use = rng.choice(USES)
     print(use.__name__, draw, sep="\n")  # Shown on failure.
     with any_kernels(rng):
         use(draw, rng)

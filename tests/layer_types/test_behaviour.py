@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import caffelite
 from caffelite import GradientChecker
-from caffelite.errors import ShapeError, UsageError
+from caffelite.errors import DefinitionError, ShapeError, UsageError
 from caffelite.proto.arrays import array_to_blob
+from tests import small_nets
 from tests.layer_types.alone import Alone
 from tests.layer_types.cases import CASES
 
@@ -353,3 +354,27 @@ def test_a_fused_backward_leaves_caffes_diff_in_an_out_of_place_batch_norms_top(
     net.forward(x=-dy)
     net.backward(y=dy)
     assert_allclose(net.blobs["y"].diff, 3 * dy, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("type", "tops", "settings"),
+    [
+        ("Split", "x", ""),
+        ("Split", "x y", ""),
+        ("Flatten", "x", ""),
+        ("Reshape", "x", "reshape_param { shape { dim: [0, -1] } }"),
+    ],
+)
+def test_sharing_in_place_keeps_an_input_that_has_grown(type, tops, settings):
+    text = small_nets.inputs(x=(1, 2)) + small_nets.layer(type, "x", tops, settings, "it")
+    net = caffelite.Net(text)
+    net.blobs["x"].reshape(1, 3)
+    outputs = net.forward(x=[[3, 4, 5]])
+    assert [outputs[name].tolist() for name in tops.split()] == [[[3, 4, 5]]] * len(outputs)
+
+
+@pytest.mark.parametrize("value", ["false", "off", "No"])
+def test_any_way_of_saying_no_forbids_python_layers(value, monkeypatch):
+    monkeypatch.setenv("CAFFELITE_PYTHON_LAYERS", value)
+    with pytest.raises(DefinitionError, match=f"CAFFELITE_PYTHON_LAYERS={value} forbids"):
+        caffelite.create_layer('type: "Python" python_param { module: "json" layer: "L" }')
