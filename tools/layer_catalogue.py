@@ -22,6 +22,7 @@ defaults are in [caffe.proto](../caffelite/proto/caffe.proto). To add a type of 
 - A layer may run in place if its top has its bottom's shape. The net keeps a copy where a gradient
   would otherwise be lost.
 - A label or index that is out of range, or NaN, is an error. A fraction is dropped, with a warning.
+- A parameter block that the type does not read, such as `loss_param` on Accuracy, gets a warning.
 - A loss's data is unweighted; its `loss_weight`, 1 by default, is in its diff."""
 
 

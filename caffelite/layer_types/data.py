@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import Message
 from numpy.typing import ArrayLike
 
 from caffelite.core import context
@@ -22,7 +21,6 @@ from caffelite.data.window_source import WindowSource
 from caffelite.errors import DefinitionError, ShapeError, UsageError, located
 from caffelite.logs import logger
 
-_FIRST_FORK_FIELD = 10000
 _MOVED_TO_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
 
 
@@ -95,7 +93,6 @@ class _FileFeedLayer(_FeedLayer):
         return self._prefetcher.batch(deal)
 
     def _transform(self) -> Transform:
-        _refuse_fork_fields(self.param.transform_param, "transform_param")
         self._warn_of_ignored(*_MOVED_TO_TRANSFORM)
         training = self.phase == Phase.TRAIN
         return Transform(self.param.transform_param, self.dtype, training=training)
@@ -106,16 +103,6 @@ class _FileFeedLayer(_FeedLayer):
                 "%s: %s has no effect here, as in Caffe; move it to transform_param",
                 describe(self.param),
                 name,
-            )
-
-
-def _refuse_fork_fields(block: Message, block_name: str) -> None:
-    """Going on without a fork's resizing or augmentation would train on other data unnoticed."""
-    for field, value in block.ListFields():
-        if field.number >= _FIRST_FORK_FIELD and value != field.default_value:
-            raise DefinitionError(
-                f"{block_name}.{field.name} comes from a fork of Caffe, and caffelite does not "
-                "apply it. Remove it, or prepare the data in a Python layer."
             )
 
 
@@ -162,7 +149,6 @@ class ImageDataLayer(_FileFeedLayer):
         return self.param.image_data_param
 
     def _open_source(self) -> Source:
-        _refuse_fork_fields(self.param.image_data_param, "image_data_param")
         settings, transform = self.param.image_data_param, self.param.transform_param
         if transform.force_gray if settings.is_color else transform.force_color:
             logger.warning(
@@ -187,7 +173,6 @@ class WindowDataLayer(_FileFeedLayer):
         return self.param.window_data_param
 
     def _open_source(self) -> Source:
-        _refuse_fork_fields(self.param.transform_param, "transform_param")
         self._warn_of_ignored("mean_file", "crop_size", "mirror")
         return WindowSource(self.param.window_data_param, self.param.transform_param, self.dtype)
 
