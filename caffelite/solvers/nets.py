@@ -33,7 +33,17 @@ def build_nets(param: SolverParameter, dtype: DTypeLike) -> tuple[Net, list[Net]
         logger.info("Creating test net (#%d) specified by %s", index, _origin(test))
         state = param.test_state[index] if param.test_state else NetState()
         test_nets.append(_build(test, Phase.TEST, state, dtype))
+        if not param.weights:
+            _warn_of_untrained_layers(index, test_nets[-1], net)
     return net, test_nets
+
+
+def _warn_of_untrained_layers(index: int, test_net: Net, net: Net) -> None:
+    if untrained := [name for name in test_net.params if name not in net.params]:
+        logger.warning(
+            "Test net #%d takes weights by layer name, but the training net has none for %s.",
+            *(index, untrained),
+        )
 
 
 def _warn_if_unable_to_learn(net: Net) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite.errors import CaffeliteError, located
+from caffelite.errors import CaffeliteError, DefinitionError, located
 from caffelite.logs import logger
 from caffelite.net import Net
 from caffelite.proto.caffe_pb2 import RankState, SolverParameter, SolverState
@@ -65,6 +65,7 @@ class Run:
         require_finite_weights(self._engine, self.iteration)
         header = SolverState(
             iter=self.iteration,
+            solver_type=self._param.type,
             loss_window=self._losses,
             rank=map(RankState.FromString, self._ranks.gather_bytes(self._encoded_layers())),
             **{field: getattr(self.schedule, field) for field in _SCHEDULE_FIELDS},
@@ -94,6 +95,7 @@ class Run:
         before = layer_states.capture(self._nets)
         try:
             with located(file=state_file):
+                _require_same_history(stored.header.solver_type, self._param.type)
                 self._restore_layers(stored.header)
             if stored.weights_file:
                 self._nets[0].copy_from(snapshots.find_weights(state_file, stored.weights_file))
@@ -108,3 +110,12 @@ class Run:
     def _restore_layers(self, header: SolverState) -> None:
         if header.rank:  # Caffe's own snapshots have none.
             layer_states.restore(self._nets, header.rank[self._ranks.rank % len(header.rank)])
+
+
+def _require_same_history(written_by: str, rule: str) -> None:
+    """Histories of one shape may mean different things. Caffe's own snapshots name no type."""
+    if written_by and written_by != rule and {written_by, rule} != {"SGD", "Nesterov"}:
+        raise DefinitionError(
+            f'the solverstate has the history of type "{written_by}", which type "{rule}" cannot '
+            "use. To start from its weights alone, give its .caffemodel as the weights."
+        )

@@ -147,6 +147,12 @@ def test_the_command_warns_of_inputs_that_nothing_fills(caplog):
     assert "Nothing fills the inputs ['x', 'y']" in caplog.text
 
 
+def test_a_test_net_whose_layer_is_never_trained_gets_a_warning(caplog):
+    other = REGRESSION.replace('name: "fit"', 'name: "fitted"')
+    make_solver(f"test_iter: 1 test_interval: 1 test_net_param {{ {other} }}")
+    assert "the training net has none for ['fitted']" in caplog.text
+
+
 def test_a_test_net_that_does_not_fit_is_refused_before_training():
     other = REGRESSION.replace("dim: 4 dim: 3", "dim: 4 dim: 9")
     solver = make_solver(

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import caffelite
-from caffelite.errors import CaffeliteError, FileError, ShapeError
+from caffelite.errors import CaffeliteError, DefinitionError, FileError, ShapeError
 from caffelite.proto.caffe_pb2 import NetParameter, SolverState
 from caffelite.solvers import snapshots
 from tests.solvers.helpers import (
@@ -19,6 +19,7 @@ from tests.solvers.helpers import (
     RESTLESS,
     RESTLESS_SETTINGS,
     TRAIN,
+    command,
     files_here,
     finish,
     make_solver,
@@ -40,6 +41,7 @@ formats = pytest.mark.parametrize(
 def reported(log):
     """The losses, rates and test scores that were logged, without the timings."""
     lines = [re.sub(r" \(\S+ iter/s.*?\)", "", line) for line in log.messages if " = " in line]
+    lines = [line for line in lines if "coefficient" not in line]  # It is logged by the clock.
     log.clear()
     return lines
 
@@ -228,6 +230,24 @@ def test_a_failed_restore_says_why_and_changes_nothing(form, ending):
             solver.restore(name)
     solver.step(2)
     np.testing.assert_array_equal(weights_of(solver.net), weights_of(twin.net))
+
+
+@formats
+def test_history_goes_only_to_a_type_that_means_the_same_by_it(form, ending):
+    make_solver(f"{form} max_iter: 1").solve()
+    nesterov, adagrad = make_solver('type: "Nesterov"'), make_solver('type: "AdaGrad"')
+    nesterov.restore(f"m_iter_1.solverstate{ending}")
+    with pytest.raises(DefinitionError, match=r'"SGD", which type "AdaGrad" cannot use'):
+        adagrad.restore(f"m_iter_1.solverstate{ending}")
+    assert (nesterov.iter, adagrad.iter) == (1, 0)
+
+
+def test_starting_afresh_beside_snapshots_gets_a_warning(caplog):
+    write_solver("max_iter: 1")
+    assert command("train -solver solver.prototxt") == 0
+    assert "exists" not in caplog.text
+    assert command("train -solver solver.prototxt") == 0
+    assert "though m_iter_1.solverstate exists" in caplog.text
 
 
 def test_a_state_that_is_cut_short_anywhere_is_refused():

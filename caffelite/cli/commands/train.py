@@ -62,6 +62,12 @@ def run(args: Namespace) -> None:
         if state:
             logger.info("Resuming from %s", state)
             solver.restore(state)
+        elif ranks.is_root and (earlier := snapshots.newest(snapshots.prefix_of(*loaded))):
+            logger.warning(
+                "Starting afresh, though %s exists. This run overwrites snapshots of the same "
+                "iteration. Use -resume to go on from it, or another snapshot_prefix.",
+                earlier,
+            )
         logger.info("Starting Optimization")
         solve_with_progress(solver)
     logger.info("Optimization Done.")
