@@ -25,13 +25,14 @@ class _Pieces:
     def __init__(self) -> None:
         self._rows: list[tuple[list[int], tuple[float, float], int]] = []
 
-    def add(self, diff: Any, weights: Any = None, *histories: Any, **multipliers: float) -> None:
+    def add(
+        self, diff: Any, weights: Any = None, *histories: Any, lr: float = 0, decay: float = 0
+    ) -> None:
         arrays = (weights, diff, *histories, None, None)[:4]
-        factors = multipliers.get("lr", 0.0), multipliers.get("decay", 0.0)
         for start in range(0, diff.size, _PIECE_VALUES):
             offset = start * diff.dtype.itemsize
             addresses = [array.pointer + offset if array else 0 for array in arrays]
-            self._rows.append((addresses, factors, min(_PIECE_VALUES, diff.size - start)))
+            self._rows.append((addresses, (lr, decay), min(_PIECE_VALUES, diff.size - start)))
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -177,7 +177,7 @@ def test_a_nan_loss_ends_training_at_the_next_occasion(occasion):
     solver = make_solver(occasion)
     solver.step(2)
     solver.net.params["fit"][0].data[0, 0] = np.nan
-    with pytest.raises(DivergenceError, match="at iteration 2.*gone on to iteration 5"):
+    with pytest.raises(DivergenceError, match=r"at iteration 2.*gone on to iteration 5"):
         solver.step(20)
     assert solver.iter == 5
     assert not files_here()

@@ -61,42 +61,40 @@ KERNEL columns_to_image(unsigned count, unsigned rank, const Axis *axes, unsigne
 
 // Depthwise, on two axes: image and grid are (N, channels, ., .), the weights (channels, ., .).
 
-KERNEL depthwise_to_grid(unsigned count, unsigned channels, Axis rows, Axis columns,
-                         const real *image, const real *weights, real *grid) {
+// Each value of the target sums its taps of the source: the grid from the image, or the reverse.
+template <bool TO_GRID>
+DEVICE void depthwise(unsigned count, unsigned channels, Axis rows, Axis columns,
+                      const real *source, const real *weights, real *target) {
+    const auto size = [](Axis axis, bool of_grid) { return of_grid ? axis.grid : axis.image; };
+    const auto reached = [](Axis axis, unsigned from, unsigned tap) {
+        return TO_GRID ? pixel_of(axis, from, tap) : position_of(axis, from, tap);
+    };
+    const unsigned height = size(rows, TO_GRID), width = size(columns, TO_GRID);
+    const unsigned source_height = size(rows, !TO_GRID), source_width = size(columns, !TO_GRID);
     FOR_EACH(i, count) {
-        const unsigned line = i / columns.grid, plane = line / rows.grid;
+        const unsigned line = i / width, plane = line / height;
         const real *filter = weights + plane % channels * rows.kernel * columns.kernel;
+        const real *values = source + plane * source_height * source_width;
         real sum = 0;
         for (unsigned r = 0; r < rows.kernel; ++r) {
-            const int h = pixel_of(rows, line % rows.grid, r);
+            const int h = reached(rows, line % height, r);
             for (unsigned s = 0; s < columns.kernel && h >= 0; ++s) {
-                const int w = pixel_of(columns, i % columns.grid, s);
-                if (w < 0) continue;
-                sum += filter[r * columns.kernel + s] *
-                       image[(plane * rows.image + h) * columns.image + w];
+                const int w = reached(columns, i % width, s);
+                if (w >= 0) sum += filter[r * columns.kernel + s] * values[h * source_width + w];
             }
         }
-        grid[i] = sum;
+        target[i] = sum;
     }
+}
+
+KERNEL depthwise_to_grid(unsigned count, unsigned channels, Axis rows, Axis columns,
+                         const real *image, const real *weights, real *grid) {
+    depthwise<true>(count, channels, rows, columns, image, weights, grid);
 }
 
 KERNEL depthwise_to_image(unsigned count, unsigned channels, Axis rows, Axis columns,
                           const real *grid, const real *weights, real *image) {
-    FOR_EACH(i, count) {
-        const unsigned line = i / columns.image, plane = line / rows.image;
-        const real *filter = weights + plane % channels * rows.kernel * columns.kernel;
-        real sum = 0;
-        for (unsigned r = 0; r < rows.kernel; ++r) {
-            const int h = position_of(rows, line % rows.image, r);
-            for (unsigned s = 0; s < columns.kernel && h >= 0; ++s) {
-                const int w = position_of(columns, i % columns.image, s);
-                if (w < 0) continue;
-                sum += filter[r * columns.kernel + s] *
-                       grid[(plane * rows.grid + h) * columns.grid + w];
-            }
-        }
-        image[i] = sum;
-    }
+    depthwise<false>(count, channels, rows, columns, grid, weights, image);
 }
 
 // One group per weight, to which the sum of image * grid over `terms` = N * positions is added.
