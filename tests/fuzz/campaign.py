@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -13,24 +13,26 @@ ROUNDS = int(os.environ.get("CAFFELITE_FUZZ_ROUNDS", "1"))
 # The round is in the test's name, so a crash of the process tells which one to run again.
 every_round = pytest.mark.parametrize("round_", range(ROUNDS))
 
-outcomes = Counter()
+outcomes = defaultdict(Counter)
 
 
-def run_trials(trial, count, *seed):
-    """Call `trial(rng)` many times. It may return or raise one of our errors, and nothing else."""
-    here = Counter()
+def run_trials(name, trial, count, round_):
+    """Call `trial(rng)` many times. It may return or raise one of our errors, and nothing else.
+
+    Returns the counts of both outcomes for this name, in all rounds so far.
+    """
     for number in range(count):
-        name = "/".join(map(str, (*seed, number)))
+        seed = f"{name}/{round_}/{number}"
         try:
-            trial(random.Random(name))
-            here["ran"] += 1
+            trial(random.Random(seed))
+            outcomes[name]["ran"] += 1
         except CaffeliteError:
-            here["refused"] += 1
+            outcomes[name]["refused"] += 1
         except Exception as error:
-            raise AssertionError(f"trial {name}: {error!r}") from error
-    outcomes.update(here)
-    return here
+            raise AssertionError(f"trial {seed}: {error!r}") from error
+    return outcomes[name]
 
 
-def assert_both_outcomes(counts):
+def assert_both_outcomes(name, trial, count, round_):
+    counts = run_trials(name, trial, count, round_)
     assert counts["ran"] and counts["refused"], f"the mutations are too mild or harsh: {counts}"

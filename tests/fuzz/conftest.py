@@ -1,26 +1,28 @@
 import logging
 import sys
+from collections import Counter
 
 import pytest
 
-import caffelite.layer_types  # noqa: F401 (so that every module that names a limit is loaded)
+import caffelite.layer_types  # noqa: F401 (loads every module that has a name to replace)
 from tests.fuzz.campaign import outcomes
+from tests.fuzz.exact_memory import aligned_zeros
 
-_LOW_LIMITS = {"MAX_BLOB_COUNT": 2**16, "MAX_IMAGE_PIXELS": 2**16}
+# A net may take the time and memory that its shapes imply, so the limits on shapes are low here.
+_REPLACED = {"MAX_BLOB_COUNT": 2**16, "MAX_IMAGE_PIXELS": 2**16, "aligned_zeros": aligned_zeros}
 
 
 @pytest.fixture(autouse=True)
 def _small_world(in_tmp_path, monkeypatch, caplog):
-    """A net may take the time and memory that its shapes imply, so the limits on shapes are low."""
     caplog.set_level(logging.ERROR, "caffelite")
-    for name, module in list(sys.modules.items()):
-        if name.startswith("caffelite."):
-            for limit in _LOW_LIMITS.keys() & vars(module).keys():
-                monkeypatch.setattr(module, limit, _LOW_LIMITS[limit])
+    for module in [each for name, each in sys.modules.items() if name.startswith("caffelite.")]:
+        for name in _REPLACED.keys() & vars(module).keys():
+            monkeypatch.setattr(module, name, _REPLACED[name])
 
 
 @pytest.fixture(autouse=True, scope="package")
 def _report_counts(request):
     yield
+    total = sum(outcomes.values(), Counter())
     with request.config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
-        print(f" ({outcomes['ran']:,} trials ran and {outcomes['refused']:,} were refused)", end="")
+        print(f" ({total['ran']:,} trials ran and {total['refused']:,} were refused)", end="")

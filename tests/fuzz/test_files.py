@@ -14,7 +14,7 @@ from caffelite.images import decode_image, encode_image
 from caffelite.proto.caffe_pb2 import Datum, NetParameter, SolverState
 from tests.data import helpers as data
 from tests.fuzz import feeds
-from tests.fuzz.campaign import assert_both_outcomes, every_round, run_trials
+from tests.fuzz.campaign import assert_both_outcomes, every_round
 from tests.fuzz.mutations import (
     change_field,
     with_changed_bytes,
@@ -141,19 +141,19 @@ def changed_datum(rng):
 @pytest.mark.parametrize(("format", "count"), [("BINARYPROTO", 100), ("HDF5", 30)])
 def test_damaged_snapshots(format, count, round_):
     solver, weights, state = snapshotted_solver(format)
-    assert_both_outcomes(run_trials(lambda rng: weights_trial(solver, weights, rng), count, round_))
-    assert_both_outcomes(run_trials(lambda rng: state_trial(solver, state, rng), count, round_))
+    assert_both_outcomes(weights, lambda rng: weights_trial(solver, weights, rng), count, round_)
+    assert_both_outcomes(state, lambda rng: state_trial(solver, state, rng), count, round_)
 
 
 @every_round
 def test_damaged_data_files(round_):
     feeds.write_files()
-    assert_both_outcomes(run_trials(data_file_trial, 150, round_))
+    assert_both_outcomes("data files", data_file_trial, 150, round_)
 
 
 @every_round
 def test_damaged_images(round_):
-    assert_both_outcomes(run_trials(image_trial, 200, round_))
+    assert_both_outcomes("images", image_trial, 200, round_)
 
 
 @every_round
@@ -171,7 +171,7 @@ def test_a_damaged_datum_gives_a_batch_or_an_error_that_names_it(transform, roun
             assert key in str(error)
             raise
 
-    assert_both_outcomes(run_trials(trial, 501, round_))
+    assert_both_outcomes(f"datums {transform}", trial, 501, round_)
 
 
 @every_round
@@ -189,4 +189,4 @@ def test_garbled_lmdb_pages(round_):
             net = data.make_net("lmdb", 51, transform="crop_size: 2", shuffle=rng.random() < 0.5)
             data.take(net, 2)
 
-    assert_both_outcomes(run_trials(trial, 200, round_))
+    assert_both_outcomes("pages", trial, 200, round_)

@@ -165,4 +165,4 @@ def test_every_layer_type_is_fuzzed():
 @pytest.mark.parametrize("type", sorted(SAMPLES))
 def test_a_layer_gives_a_result_or_one_of_our_errors(type, round_):
     count = 20 + 3 * len(SAMPLES[type])
-    assert run_trials(lambda rng: trial(type, rng), count, type, round_)["ran"]
+    assert run_trials(type, lambda rng: trial(type, rng), count, round_)["ran"]

@@ -10,7 +10,7 @@ from caffelite.proto.definitions import load_net, load_solver
 from tests import small_nets
 from tests.data.helpers import picture
 from tests.fuzz import feeds
-from tests.fuzz.campaign import assert_both_outcomes, every_round, run_trials
+from tests.fuzz.campaign import assert_both_outcomes, every_round
 from tests.fuzz.mutations import change_field, with_changed_bytes, with_changed_tokens
 from tests.fuzz.samples import SAMPLES
 from tests.fuzz.scripts import OddScript, any_kernels
@@ -145,16 +145,16 @@ def solver_trial(rng):
     ids=["fusing", "detector", "text"],
 )
 def test_a_changed_net_runs_or_is_refused(trial, count, round_):
-    assert_both_outcomes(run_trials(trial, count, round_))
+    assert_both_outcomes(trial.__name__, trial, count, round_)
 
 
 @every_round
 def test_a_changed_data_layer_runs_or_is_refused(round_):
     feeds.write_files()
-    assert_both_outcomes(run_trials(feed_trial, 100, round_))
+    assert_both_outcomes("feeds", feed_trial, 100, round_)
 
 
 @every_round
 def test_a_changed_solver_runs_or_is_refused(round_):
     solvers.write_database()
-    assert_both_outcomes(run_trials(solver_trial, 80, round_))
+    assert_both_outcomes("solvers", solver_trial, 80, round_)
