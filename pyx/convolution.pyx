@@ -10,10 +10,6 @@ import numpy as np
 
 
 cdef extern from "simd/convolution/convolution.h" nogil:
-    """
-    long tune[32] = {256, 48, 48, 384, 4, 800000, 8, 96, 24, 48, 4, 1, 264, 256, 128, 256, 3, 5, 64, 5, 0, 3};
-    """
-    long tune[32]
     struct Slide "slide":
         int64_t kernel, stride, pad, dilation, spread
 
@@ -77,8 +73,6 @@ cdef extern from "simd/convolution/convolution.h" nogil:
     int (*dot_products[])(const matrix_job *job) noexcept nogil
     int (*matrix_product[])(const matrix_job *job) noexcept nogil
 
-def set_tune(i, v):
-    tune[i] = v
 
 MAX_REACH = 2 ** 16  # Of a stride, pad, spread or window. No product of sizes can then overflow.
 TILES = {"direct": 0, "depthwise": 0, "winograd2": 2, "winograd4": 4}

@@ -64,7 +64,8 @@ static void bias_task(const void *shared, int64_t part, UNUSED void *scratch)
     float *sums = cleared_sums(plan, part);
     for (int64_t done = 0; done < pixels.count; done += RUN_PIXELS) {
         struct run run = {image->data + (pixels.first + done) * image->stride, image->stride};
-        add_run(sums, run, (struct run){0}, image->channels, min64(RUN_PIXELS, pixels.count - done));
+        int64_t count = min64(RUN_PIXELS, pixels.count - done);
+        add_run(sums, run, (struct run){0}, image->channels, count);
     }
 }
 

@@ -1,7 +1,9 @@
-/* The contracts of the convolution and inner-product kernels. docs/convolution.md has the design.
+/* The contracts of the convolution and inner-product kernels. The design is in
+ * docs/convolution-kernels.md.
  *
  * No array that a kernel writes may overlap another of its arrays. Kernels touch nothing outside
- * an image's channels. Sums are made in an order that depends on the sizes and the thread count. */
+ * an image's channels. The order of a sum depends on the sizes alone, but for the weight gradients,
+ * where it also depends on the thread count. */
 #ifndef CAFFELITE_CONVOLUTION_H
 #define CAFFELITE_CONVOLUTION_H
 
@@ -14,7 +16,7 @@ struct slide {
     int64_t kernel, stride, pad, dilation, spread;
 };
 
-/* output[n, y, x, o] = sum over taps and inputs i of o's group of weight[o, i, tap] * input[...]. */
+/* output[n, y, x, o] sums weight[o, i, tap] * input[..., i] over the taps and o's group. */
 struct correlation {
     struct image input, output;
     struct slide y, x;

@@ -25,7 +25,10 @@ struct segment {
     int64_t next_input, input_row; /* Where the rows that the next outputs bring in start. */
 };
 
-INLINE int64_t unrolled_sources(int64_t taps, int64_t stride) { return SEGMENT_PIXELS * stride + taps; }
+INLINE int64_t unrolled_sources(int64_t taps, int64_t stride)
+{
+    return SEGMENT_PIXELS * stride + taps;
+}
 
 INLINE void add_unrolled_row(int taps, int stride, int vectors, tile_sums sums,
                              const float *const sources[], const float *weights, int64_t width,
@@ -67,7 +70,8 @@ INLINE void convolve_tile(int taps, int stride, int vectors, const struct forwar
     const float *weights = filters + segment->first_tap * width;
     if (taps == 3 && segment->rows == 3 && segment->row_taps == 3) { /* The usual 3x3, whole. */
         UNROLL for (int row = 0; row < 3; row++)
-            add_unrolled_row(taps, stride, vectors, sums, sources + row * unrolled_sources(taps, stride),
+            add_unrolled_row(taps, stride, vectors, sums,
+                             sources + row * unrolled_sources(taps, stride),
                              weights + row * taps * width, width, to);
     } else {
         for (int64_t row = 0; row < segment->rows; row++) {
@@ -83,7 +87,7 @@ INLINE void convolve_tile(int taps, int stride, int vectors, const struct forwar
 }
 
 /* A tile reads and writes too many places at once for the hardware to see what comes next. So each
- * tile asks for its share of the next input rows and of the next outputs, in the order of memory. */
+ * tile asks for its share of the next input rows and of the next outputs, in memory order. */
 INLINE void prefetch_ahead(int stride, const float *input, const float *output,
                            const struct segment *segment, int64_t next_output, int64_t done)
 {
@@ -171,9 +175,10 @@ static void convolve_row(const struct forward_job *job, int64_t n, int64_t row,
     for (int64_t index = 0; index < phase_count(&c->x, c->output.width); index++) {
         struct phase x = phase_of(&c->x, c->output.width, index);
         for (int64_t done = 0; done < x.outputs; done += SEGMENT_PIXELS) {
+            int64_t column = x.first_output + done * x.output_step;
             struct segment segment = {
                 .pixels = min64(SEGMENT_PIXELS, x.outputs - done),
-                .first_pixel = pixel_index(&c->output, n, row, x.first_output + done * x.output_step),
+                .first_pixel = pixel_index(&c->output, n, row, column),
                 .pixel_step = x.output_step,
                 .rows = taps.count,
                 .taps = x.taps,
@@ -212,7 +217,8 @@ int KERNEL(depthwise_forward)(const struct forward_job *job)
     int64_t outputs = pixel_count(&c->output) * c->output.channels;
     plan.tasks = min64(plan.lines, ceil_div(outputs, TASK_OUTPUTS));
     int64_t sources = min64(c->y.kernel, c->input.height) * c->x.kernel * SEGMENT_PIXELS;
+    size_t scratch_bytes = zero_bytes(c) + sources * sizeof(float *);
     float *repeated = shared_scratch(repeated_floats(c) * sizeof(float));
     return !repeated || repeat_channels(&plan.job.correlation, repeated) ||
-           parallel_for(convolve_task, &plan, plan.tasks, zero_bytes(c) + sources * sizeof(float *));
+           parallel_for(convolve_task, &plan, plan.tasks, scratch_bytes);
 }

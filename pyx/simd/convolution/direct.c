@@ -10,6 +10,7 @@ enum {
     MANY_PIXELS = 256,
     TASK_WORK = 800000, /* Multiplications that dwarf the cost of starting a task. */
     MOST_TABLE_ENTRIES = 1 << 16,
+    PREFETCH_DEPTH = 32, /* A shorter reduction ends before a prefetch could help. */
 };
 
 struct plan {
@@ -44,8 +45,8 @@ static int64_t zero_count(const struct plan *plan)
 
 static bool reads_padding(const struct slide *slide, int64_t inputs, int64_t outputs)
 {
-    int64_t last = (outputs - 1) * slide->stride - slide->pad + (slide->kernel - 1) * slide->dilation;
-    return slide->pad > 0 || last >= inputs;
+    int64_t reach = (outputs - 1) * slide->stride + (slide->kernel - 1) * slide->dilation;
+    return slide->pad > 0 || reach - slide->pad >= inputs;
 }
 
 static size_t table_bytes(const struct plan *plan)
@@ -151,7 +152,8 @@ INLINE void convolve_tile(int rows, int vectors, const struct forward_job *job,
                           struct lookahead *ahead)
 {
     struct destination to = {table->targets + pixel, rows, panel->output, panel->columns};
-    prefetch_destination(rows, vectors, job, to);
+    if (table->runs * table->run_length > PREFETCH_DEPTH || job->epilogue.residual.data)
+        prefetch_destination(rows, vectors, job, to);
     tile_sums sums;
     clear_tile(rows, vectors, sums);
     for (int64_t run = 0; run < table->runs; run++) {
@@ -234,8 +236,8 @@ static void cut_into_tasks(struct plan *plan)
     /* Threads part the pixels if they can: each then finds its inputs where it left them. */
     pixels = plan->phase_pixels / plan->pixel_parts;
     int64_t worth = tasks_worth((double)pixels * weights);
-    int64_t pieces = parts_for_threads(plan->phases * plan->pixel_parts,
-                                       min64(worth, pixels / (cached ? FEW_PIXELS / 2 : 2 * FEW_PIXELS)));
+    int64_t most = min64(worth, pixels / (cached ? FEW_PIXELS / 2 : 2 * FEW_PIXELS));
+    int64_t pieces = parts_for_threads(plan->phases * plan->pixel_parts, most);
     plan->pixel_parts *= pieces;
     plan->panel_parts =
         parts_for_threads(plan->phases * plan->pixel_parts, min64(worth / pieces, plan->panels));

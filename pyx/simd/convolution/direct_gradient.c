@@ -37,8 +37,8 @@ static struct block block_at(const struct plan *plan, int64_t index)
 }
 
 /* Copies `rows` runs of `length` floats. It may write up to a vector past the end of each. */
-INLINE void copy_runs(float *to, int64_t to_step, const float *from, int64_t from_step, int64_t rows,
-                      int64_t length)
+INLINE void copy_runs(float *to, int64_t to_step, const float *from, int64_t from_step,
+                      int64_t rows, int64_t length)
 {
     int64_t whole = length - length % VEC_LANES;
     for (int64_t r = 0; r < rows && whole; r++) {
@@ -48,7 +48,8 @@ INLINE void copy_runs(float *to, int64_t to_step, const float *from, int64_t fro
             vec_store(to + r * to_step + i, vec_load(from + r * from_step + i));
     }
     for (int64_t r = 0; r < rows && whole < length; r++)
-        vec_store(to + r * to_step + whole, vec_load_first(from + r * from_step + whole, length - whole));
+        vec_store(to + r * to_step + whole,
+                  vec_load_first(from + r * from_step + whole, length - whole));
 }
 
 /* A tile's rows go side by side, pixel after pixel, so that the product reads them in order. */
@@ -90,7 +91,8 @@ static __attribute__((noinline)) void stage_taps(const struct plan *plan, struct
                                                  float *to)
 {
     struct line line = line_of(&plan->job->correlation.input, start.n, start.y, NULL);
-    int64_t stride = plan->job->correlation.x.stride, row = plan->row, length = taps * channels.count;
+    int64_t stride = plan->job->correlation.x.stride, row = plan->row;
+    int64_t length = taps * channels.count;
     struct range inside = steps_inside(start.x, stride, count, line.width - taps + 1);
     if (inside.count)
         copy_runs(to + inside.first * row, row,
@@ -131,9 +133,9 @@ static void stage_patches(const struct plan *plan, struct range pixels, struct r
 static void add_to_weights(const struct plan *plan, struct block block, const float *sums)
 {
     int64_t taps = plan->taps, inputs = block.inputs.count;
+    int64_t first = block.inputs.first % plan->inputs;
     for (int64_t o = 0; o < block.outputs.count; o++, sums += plan->row) {
-        int64_t filter = (block.outputs.first + o) * plan->inputs + block.inputs.first % plan->inputs;
-        float *to = plan->job->weights + filter * taps;
+        float *to = plan->job->weights + ((block.outputs.first + o) * plan->inputs + first) * taps;
         if (taps == 1) {
             for (int64_t i = 0; i < inputs; i += VEC_LANES)
                 vec_store_upto(to + i, vec_load_upto(to + i, inputs - i) + vec_load(sums + i),
@@ -158,6 +160,7 @@ static void sum_task(const void *shared, int64_t task, void *scratch)
 {
     const struct plan *plan = shared;
     int64_t index = task % plan->blocks, part = task / plan->blocks;
+    int64_t slot = index * plan->parts + part;
     struct block block = block_at(plan, index);
     struct range all = part_of(pixel_count(&plan->job->correlation.output), 1, plan->parts, part);
     float *patches = (float *)scratch + sum_floats(plan);
@@ -166,8 +169,7 @@ static void sum_task(const void *shared, int64_t task, void *scratch)
         .left = slivers,
         .right = patches,
         .next = patches,
-        .result = plan->part_sums ? plan->part_sums + (index * plan->parts + part) * sum_floats(plan)
-                                  : scratch,
+        .result = plan->part_sums ? plan->part_sums + slot * sum_floats(plan) : scratch,
         .rows = block.outputs.count,
         .columns = plan->taps * block.inputs.count,
         .left_row = TILE_ROWS,

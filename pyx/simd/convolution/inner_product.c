@@ -10,7 +10,7 @@ enum {
     DOT_DEPTH = 1024,     /* The weights of a tile stay in L1 while all rows pass by. */
     BLOCK_ROWS = 96,      /* And those rows stay in L2. */
     TASK_WORK = 1 << 16,  /* Multiplications that are worth a task. */
-    STREAM_LEAD = 128,
+    STREAM_LEAD = 128, /* Floats. */
     COPY_COLUMNS = 256,
     COPY_DEPTH = 128,
     COPY_LEAD = 4, /* Rows. */
@@ -21,8 +21,8 @@ struct plan {
     int64_t row_parts, column_parts;
 };
 
-INLINE void add_dot_step(int rows, vec sums[DOT_ROWS][DOT_COLUMNS], const float *left, int64_t depth,
-                         const float *const weights[], int64_t k, int64_t count)
+INLINE void add_dot_step(int rows, vec sums[DOT_ROWS][DOT_COLUMNS], const float *left,
+                         int64_t depth, const float *const weights[], int64_t k, int64_t count)
 {
     vec values[DOT_ROWS];
     UNROLL for (int r = 0; r < rows; r++) values[r] = vec_load_upto(left + r * depth + k, count);
@@ -65,12 +65,14 @@ static void dot_task(const void *shared, int64_t task, UNUSED void *scratch)
     const struct plan *plan = shared;
     const struct matrix_job *job = plan->job;
     struct range rows = part_of(job->rows, DOT_ROWS, plan->row_parts, task % plan->row_parts);
-    struct range all = part_of(job->columns, DOT_COLUMNS, plan->column_parts, task / plan->row_parts);
+    struct range all =
+        part_of(job->columns, DOT_COLUMNS, plan->column_parts, task / plan->row_parts);
     start_with_bias(job, rows, all);
     /* With a single tile of rows, nothing is read twice, and long runs stream best. */
     int64_t tiles = ceil_div(rows.count, DOT_ROWS);
     int64_t spans = tiles > 1 ? ceil_div(job->depth, DOT_DEPTH) : 1;
     int64_t lead = tiles > 1 ? DOT_COLUMNS * job->depth : STREAM_LEAD;
+    /* The tiles share the prefetching of the next weights, a row at a time in turn. */
     struct lookahead ahead = {.step = ceil_div(sizeof(vec), tiles)};
     for (int64_t s = 0; s < spans; s++) {
         struct range span = part_of(job->depth, LINE_FLOATS, spans, s);
@@ -110,7 +112,8 @@ static void product_task(const void *shared, int64_t task, void *scratch)
     const struct plan *plan = shared;
     const struct matrix_job *job = plan->job;
     struct range rows = part_of(job->rows, TILE_ROWS, plan->row_parts, task % plan->row_parts);
-    struct range columns = part_of(job->columns, PANEL_WIDTH, plan->column_parts, task / plan->row_parts);
+    struct range columns =
+        part_of(job->columns, PANEL_WIDTH, plan->column_parts, task / plan->row_parts);
     int64_t row = staggered(COPY_COLUMNS), spans = ceil_div(job->depth, COPY_DEPTH);
     struct product product = {
         .right = scratch,

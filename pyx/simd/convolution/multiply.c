@@ -43,12 +43,12 @@ INLINE void multiply_panel(int vectors, bool transposed, const struct product *p
 
 void KERNEL(multiply)(const struct product *product)
 {
-    for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH)
-        WITH_VECTORS(panel_vectors(product->columns - column), multiply_panel, false, product, column)
+    for (int64_t c = 0; c < product->columns; c += PANEL_WIDTH)
+        WITH_VECTORS(panel_vectors(product->columns - c), multiply_panel, false, product, c)
 }
 
 void KERNEL(multiply_transposed)(const struct product *product)
 {
-    for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH)
-        WITH_VECTORS(panel_vectors(product->columns - column), multiply_panel, true, product, column)
+    for (int64_t c = 0; c < product->columns; c += PANEL_WIDTH)
+        WITH_VECTORS(panel_vectors(product->columns - c), multiply_panel, true, product, c)
 }

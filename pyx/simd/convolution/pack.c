@@ -47,7 +47,8 @@ static void pack_direct(const struct filters *f, struct panel panel)
         for (int64_t c = 0; c < panel.width; c += VEC_LANES)
             for (int64_t y = 0; y < f->height; y++)
                 for (int64_t x = 0; x < f->width; x++) {
-                    const float *from = panel.from + c * f->output_step + y * f->y_step + x * f->x_step;
+                    const float *from =
+                        panel.from + c * f->output_step + y * f->y_step + x * f->x_step;
                     float *to = panel.to + (y * f->width + x) * f->inputs * panel.width + c;
                     for (int64_t i = first; i < min64(first + LINE_FLOATS, f->inputs); i++)
                         vec_store(to + i * panel.width, gather(from + i * f->input_step,

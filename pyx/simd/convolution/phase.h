@@ -1,4 +1,4 @@
-/* A transposed convolution, taken apart into ordinary ones.
+/* Walking over images, and taking a transposed convolution apart into ordinary ones.
  *
  * Outputs that are `spread` apart meet the input with the same taps, and never multiply the zeros
  * between inputs. Such a set is a phase. An ordinary convolution has just one. */
@@ -71,7 +71,10 @@ static inline int64_t pixel_index(const struct image *image, int64_t n, int64_t 
     return (n * image->height + y) * image->width + x;
 }
 
-static inline int is_within(int64_t index, int64_t size) { return (uint64_t)index < (uint64_t)size; }
+static inline bool is_within(int64_t index, int64_t size)
+{
+    return (uint64_t)index < (uint64_t)size;
+}
 
 /* The i below `count` for which start + i * step lies in [0, size). */
 static inline struct range steps_inside(int64_t start, int64_t step, int64_t count, int64_t size)
@@ -93,7 +96,8 @@ struct line {
     int64_t width, stride;
 };
 
-static inline struct line line_of(const struct image *image, int64_t n, int64_t y, const float *zeros)
+static inline struct line line_of(const struct image *image, int64_t n, int64_t y,
+                                  const float *zeros)
 {
     if (!is_within(y, image->height))
         return (struct line){zeros, zeros, 0, 0};
@@ -103,12 +107,13 @@ static inline struct line line_of(const struct image *image, int64_t n, int64_t 
 
 /* Points `sources` at `count` pixels, `step` apart from `start` on, or at the zeros for those that
  * are not in the line. Returns those that are. */
-static inline struct range enter_pixels(const float **sources, int64_t count, const struct line *line,
-                                        int64_t start, int64_t step)
+static inline struct range enter_pixels(const float **sources, int64_t count,
+                                        const struct line *line, int64_t start, int64_t step)
 {
     struct range inside = steps_inside(start, step, count, line->width);
     const float *data = line->data, *zeros = line->zeros;
-    int64_t i = 0, offset = (start + inside.first * step) * line->stride, jump = step * line->stride;
+    int64_t i = 0, offset = (start + inside.first * step) * line->stride;
+    int64_t jump = step * line->stride;
     for (; i < inside.first; i++)
         sources[i] = zeros;
     _Pragma("GCC unroll 4") for (; i < inside.first + inside.count; i++, offset += jump)

@@ -25,7 +25,6 @@ enum {
     CACHE_FLOATS = 96 * 1024,
 };
 
-extern long tune[32];
 typedef vec tile_sums[TILE_ROWS][PANEL_VECTORS];
 
 /* These call function(n, ...) with a constant n, so that each size gets its own unrolled code. */
@@ -86,7 +85,7 @@ static inline int64_t largest_part(int64_t total, int64_t unit, int64_t parts)
     return ceil_div(ceil_div(total, unit), parts) * unit;
 }
 
-/* How many tasks so many multiplications are worth: each should outweigh its way to another core. */
+/* How many tasks so many multiplications are worth: each must repay its move to a core. */
 static inline int64_t tasks_worth(double multiplications)
 {
     return 1 + multiplications / (8192 * VEC_LANES);
@@ -135,17 +134,6 @@ INLINE void clear_tile(int rows, int vectors, tile_sums sums)
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_zero();
 }
 
-INLINE void add_step(int rows, int vectors, tile_sums sums, const float *const left[],
-                     int64_t index, const float *panel_row)
-{
-    vec right[PANEL_VECTORS];
-    UNROLL for (int v = 0; v < vectors; v++) right[v] = vec_load(panel_row + v * VEC_LANES);
-    UNROLL for (int r = 0; r < rows; r++) {
-        vec factor = vec_splat(left[r][index]);
-        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += factor * right[v];
-    }
-}
-
 /* sums[r] += left[r][k * left_step] * (row k of the panel), for every k below `depth`. */
 INLINE void accumulate(int rows, int vectors, tile_sums sums, const float *const left[],
                        int64_t left_step, const float *panel, int64_t panel_step, int64_t depth,
@@ -157,14 +145,21 @@ INLINE void accumulate(int rows, int vectors, tile_sums sums, const float *const
             __builtin_prefetch((const void *)ahead->address, 0, 2);
             ahead->address += ahead->step;
         }
-        add_step(rows, vectors, sums, left, k * left_step, panel + k * panel_step);
+        vec right[PANEL_VECTORS];
+        UNROLL for (int v = 0; v < vectors; v++)
+            right[v] = vec_load(panel + k * panel_step + v * VEC_LANES);
+        UNROLL for (int r = 0; r < rows; r++) {
+            vec factor = vec_splat(left[r][k * left_step]);
+            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += factor * right[v];
+        }
     }
 }
 
 /* result = left * right, or result += left * right.
  *
- * Element (r, k) of `left` is at r * left_row + k. For multiply_transposed it is at k * left_row + r,
- * plus `left_gap` for each tile before r's. The rows of `right` and `result` are read and written in whole vectors. */
+ * Element (r, k) of `left` is at r * left_row + k. For multiply_transposed it is at
+ * k * left_row + r, plus `left_gap` for each tile before r's. The rows of `right` and `result` are
+ * read and written in whole vectors. */
 struct product {
     const float *left, *right, *next; /* `next` is the matrix to prefetch, as large as `right`. */
     float *result;

@@ -69,18 +69,17 @@ INLINE void transform_patch(int tile, int side, int size, bool whole, const stru
     }
 }
 
-INLINE void transform_channels(int tile, int side, int size, const struct patch *patch, struct range channels,
-                               float *to, int64_t plane)
+INLINE void transform_channels(int tile, int side, int size, const struct patch *patch,
+                               struct range channels, float *to, int64_t plane)
 {
-    int64_t c = 0, full = channels.count - channels.count % VEC_LANES;
+    int64_t c = 0, first = channels.first, rest = channels.count % VEC_LANES;
     if ((patch->rows & patch->columns) == (1u << size) - 1)
-        for (; c < full; c += VEC_LANES)
-            transform_patch(tile, side, size, true, patch, channels.first + c, VEC_LANES, to + c, plane);
-    for (; c < full; c += VEC_LANES)
-        transform_patch(tile, side, size, false, patch, channels.first + c, VEC_LANES, to + c, plane);
-    if (c < channels.count)
-        transform_patch(tile, side, size, false, patch, channels.first + c, channels.count % VEC_LANES,
-                        to + c, plane);
+        for (; c < channels.count - rest; c += VEC_LANES)
+            transform_patch(tile, side, size, true, patch, first + c, VEC_LANES, to + c, plane);
+    for (; c < channels.count - rest; c += VEC_LANES)
+        transform_patch(tile, side, size, false, patch, first + c, VEC_LANES, to + c, plane);
+    if (rest)
+        transform_patch(tile, side, size, false, patch, first + c, rest, to + c, plane);
 }
 
 INLINE void transform_tiles(int tile, int kernel, bool inputs, const struct tiling *tiling,

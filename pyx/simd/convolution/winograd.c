@@ -51,16 +51,16 @@ INLINE void finish_tiles(int tile, int kernel, const struct plan *plan, struct r
 {
     const struct tiling *tiling = &plan->tiling;
     const struct correlation *c = tiling->correlation;
+    int64_t y_step = c->y.dilation * c->output.width;
     struct place at = place_of(tiles.first, tiling->down, tiling->across);
     for (int64_t t = 0; t < tiles.count; t++, advance(&at, 1, tiling->down, tiling->across)) {
         struct place corner = tile_corner(tiling, at);
         int64_t rows = pixels_inside(tile, corner.y, c->y.dilation, c->output.height);
         int64_t columns = pixels_inside(tile, corner.x, c->x.dilation, c->output.width);
         int64_t pixels[MAX_SIDE * MAX_SIDE];
-        UNROLL for (int y = 0; y < tile; y++)
-            UNROLL for (int x = 0; x < tile; x++)
-                pixels[y * tile + x] = pixel_index(&c->output, corner.n, corner.y + y * c->y.dilation,
-                                                   corner.x + x * c->x.dilation);
+        int64_t first = pixel_index(&c->output, corner.n, corner.y, corner.x);
+        UNROLL for (int i = 0; i < tile * tile; i++)
+            pixels[i] = first + i / tile * y_step + i % tile * c->x.dilation;
         for (int64_t v = 0; v < channels.count; v += VEC_LANES) {
             struct destination to = {pixels, columns, channels.first + v, channels.count - v};
             if (v % LINE_FLOATS == 0) {
@@ -87,7 +87,6 @@ static void multiply_points(const struct plan *plan, int64_t tiles, struct plane
                             int64_t group, struct range columns, struct planes products)
 {
     int64_t points = plan->tiling.points, end = columns.first + columns.count;
-    const float *next_pass = filters_at(plan, group, end % plan->outputs, 0);
     struct product product = {
         .next = filters_at(plan, group, columns.first, 0),
         .rows = tiles,
@@ -103,8 +102,10 @@ static void multiply_points(const struct plan *plan, int64_t tiles, struct plane
             product.right = product.next;
             if (column + PANEL_WIDTH < end)
                 product.next = filters_at(plan, group, column + PANEL_WIDTH, p);
+            else if (p + 1 < points)
+                product.next = filters_at(plan, group, columns.first, p + 1);
             else
-                product.next = p + 1 < points ? filters_at(plan, group, columns.first, p + 1) : next_pass;
+                product.next = filters_at(plan, group, end % plan->outputs, 0);
             KERNEL(multiply)(&product);
         }
 }
@@ -117,7 +118,8 @@ static struct range tiles_of(const struct plan *plan, int64_t block)
 static struct planes shared_block(const struct plan *plan, int64_t group, int64_t block)
 {
     struct planes planes = plan->transformed;
-    planes.data = plan->all_transformed + (group * plan->blocks + block) * plan->block_tiles * planes.row;
+    int64_t first_tile = (group * plan->blocks + block) * plan->block_tiles;
+    planes.data = plan->all_transformed + first_tile * planes.row;
     return planes;
 }
 
@@ -156,7 +158,7 @@ static void convolve_task(const void *shared, int64_t task, void *scratch)
     }
 }
 
-/* A tile's points lie together, so the transforms, which wait for memory, go through it in order. */
+/* A tile's points lie together, so the transforms, which wait for memory, go in order. */
 static struct planes tile_by_tile(int64_t points, int64_t channels)
 {
     int64_t plane = channels > PASS_CHANNELS ? staggered(channels) : round_up(channels, VEC_LANES);
@@ -170,7 +172,7 @@ static void cut_into_tasks(struct plan *plan)
     int64_t weights = plan->tiling.points * plan->inputs * plan->outputs, threads = thread_count();
     plan->blocks = max64(1, (tiles + BLOCK_TILES / 2) / BLOCK_TILES);
     int64_t even = round_up(groups * plan->blocks, threads);
-    if (tune[11] && weights <= tune[6] * CACHE_FLOATS && even % groups == 0 &&
+    if (weights <= CACHED_WEIGHTS && even % groups == 0 &&
         tiles / (even / groups) >= 3 * TILE_ROWS) {
         plan->blocks = even / groups;
         plan->panel_parts = 1;

@@ -20,16 +20,15 @@ struct plan {
     const struct gradient_job *job;
     struct tiling tiling;
     struct operand outputs, inputs;
-    int64_t stage_floats;           /* A stage is transformed tiles: [block][point][tile][channel]. */
+    int64_t stage_floats; /* A stage is transformed tiles: [block][point][tile][channel]. */
     int64_t sum_plane, block_floats; /* A block of sums is [point][output][input]. */
     int64_t parts, blocks;
     float *shared; /* Sums as [group][part][block], or else a stage per group. */
 };
 
-static struct operand operand_of(int64_t channels, int64_t block, int64_t tiles)
+static struct operand operand_of(int64_t channels, int64_t most, int64_t unit, int64_t tiles)
 {
-    int64_t blocks = ceil_div(channels, block);
-    int64_t width = round_up(ceil_div(channels, blocks), block == BLOCK_OUTPUTS ? VEC_LANES : PANEL_WIDTH);
+    int64_t blocks = ceil_div(channels, most), width = largest_part(channels, unit, blocks);
     return (struct operand){channels, width, blocks, staggered(tiles * width)};
 }
 
@@ -151,8 +150,8 @@ static void sum_part_task(const void *shared, int64_t task, void *stage)
         struct range tiles = part_of(part.count, 1, rounds, round);
         tiles.first += part.first;
         fill_stage(plan, task / plan->parts, tiles, stage, 0);
-        for (int64_t block = 0; block < plan->blocks; block++)
-            sum_block(plan, stage, tiles.count, block, sums + block * plan->block_floats, round > 0);
+        for (int64_t b = 0; b < plan->blocks; b++)
+            sum_block(plan, stage, tiles.count, b, sums + b * plan->block_floats, round > 0);
     }
 }
 
@@ -176,7 +175,8 @@ static void whole_block_task(const void *shared, int64_t task, void *sums)
 {
     const struct plan *plan = shared;
     int64_t group = task / plan->blocks, block = task % plan->blocks;
-    sum_block(plan, plan->shared + group * plan->stage_floats, plan->tiling.count, block, sums, false);
+    float *stage = plan->shared + group * plan->stage_floats;
+    sum_block(plan, stage, plan->tiling.count, block, sums, false);
     finish_block(plan, group, block, sums);
 }
 
@@ -209,8 +209,9 @@ int KERNEL(winograd_gradient)(const struct gradient_job *job)
     /* Whichever keeps less in memory. */
     bool splits_tiles = parts * outputs * inputs < tiles * (outputs + inputs);
     plan.parts = splits_tiles ? parts : 1;
-    plan.outputs = operand_of(outputs, BLOCK_OUTPUTS, splits_tiles ? STAGE_TILES : tiles);
-    plan.inputs = operand_of(inputs, BLOCK_INPUTS, splits_tiles ? STAGE_TILES : tiles);
+    int64_t staged = splits_tiles ? STAGE_TILES : tiles;
+    plan.outputs = operand_of(outputs, BLOCK_OUTPUTS, VEC_LANES, staged);
+    plan.inputs = operand_of(inputs, BLOCK_INPUTS, PANEL_WIDTH, staged);
     plan.blocks = plan.outputs.blocks * plan.inputs.blocks;
     plan.stage_floats = plan.tiling.points * (plan.outputs.blocks * plan.outputs.plane +
                                               plan.inputs.blocks * plan.inputs.plane);
