@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -46,6 +46,8 @@ def _checked_shape(dims: tuple[Any, ...]) -> Shape:
 class Blob:
     """An N-dimensional array of values, `data`, and one of gradients, `diff`; zero at first."""
 
+    on_data_taken: Callable[[], object] | None = None  # A net watches its inputs with this.
+
     def __init__(self, shape: Iterable[int] | int = (), dtype: DTypeLike = np.float32) -> None:
         self._start(_checked_shape((shape,)), real_dtype(dtype))
 
@@ -75,6 +77,8 @@ class Blob:
     @property
     def data(self) -> Array:
         """A writable view of the values. It stays live, and keeps its memory alive."""
+        if self.on_data_taken is not None:
+            self.on_data_taken()
         return self.data_storage.lend()[: self._count].reshape(self._shape)
 
     @property
@@ -221,6 +225,17 @@ class BlobVec(list[Blob]):
     """A layer's parameters, or its bottoms or tops."""
 
     dtype: np.dtype[Any] = np.dtype(np.float32)
+
+    def __setitem__(self, index: Any, other: Any) -> None:
+        """The blob stays and shares the other's values, so that nets and solvers follow."""
+        if not (isinstance(other, Blob) and isinstance(self[index], Blob)):
+            raise UsageError(
+                f"a blob can be replaced only by one Blob, not by {type(other).__name__}. "
+                "To set its values, assign to its data[...]."
+            )
+        blob: Blob = self[index]
+        blob.data_storage.before_write()
+        blob.share_data(other)
 
     def add_blob(self, *dims: Any) -> None:
         """Append a blob of zeros with this shape."""

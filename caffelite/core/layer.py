@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 from collections.abc import Callable, Sequence
@@ -74,6 +75,8 @@ class Layer:
     param_propagate_down: list[bool]  # Missing entries are true.
     progress: context.Progress
     random_stream: RandomStream
+    _description: str  # Kept apart from `param`, a name that Python layers take for themselves.
+    _is_configured = False
     _param_shapes: list[Shape]
     _alone: dict[object, Step]
     _alone_key: object
@@ -102,6 +105,7 @@ class Layer:
     def adopt_definition(self, param: LayerParameter) -> None:
         self.param, self.type, self.phase = param, param.type, Phase(param.phase)
         self.param_str = self.param_str_ = param.python_param.param_str
+        self._description = describe(param)
 
     def __repr__(self) -> str:
         name = self.param.name if isinstance(self.param, LayerParameter) else ""
@@ -111,18 +115,22 @@ class Layer:
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         """Check the definition, make the parameters and shape the tops. Called once."""
+        _require_blobs(bottom, top)
         _take_dtype(self, bottom, top)
-        with located(layer=describe(self.param)):
+        with located(layer=self._description):
             self._check_blobs(bottom, top)
             self.blobs.clear()
             self.configure(bottom, top)
+            self._is_configured = True
             self._param_shapes = [blob.shape for blob in self.blobs]
             self._load_embedded_params()
             self.shape_tops(bottom, top)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         """Shape the tops to suit the bottoms."""
-        with located(layer=describe(self.param)):
+        with located(layer=self._description):
+            if not self._is_configured and type(self).configure is not Layer.configure:
+                raise UsageError("call setup(bottom, top) first")
             shapes = [blob.shape for blob in self.blobs]
             if self._param_shapes and shapes != self._param_shapes:
                 raise ShapeError(f"its parameters are {shapes}, but must be {self._param_shapes}")
@@ -145,8 +153,10 @@ class Layer:
         self, bottom: Blobs, top: Blobs, which: object, bind: Callable[[], Step]
     ) -> None:
         """Outside a net, run the very step that a net would bind."""
-        with located(layer=describe(self.param)):
+        with located(layer=self._description):
+            _require_blobs(bottom, top)
             if self._alone_key != binding_key((*bottom, *top, *self.blobs)):
+                self._check_blobs(bottom, top)
                 self.reshape(bottom, top)
                 self._alone = {}
             if which not in self._alone:
@@ -311,6 +321,15 @@ def _general_step(method: Callable[..., None], *args: Any) -> Step:
     return Step("general").add(call)
 
 
+def _require_blobs(bottom: object, top: object) -> None:
+    for name, blobs in (("bottom", bottom), ("top", top)):
+        if not isinstance(blobs, Sequence):
+            raise UsageError(f"{name} must be a list of Blobs, not {type(blobs).__name__}")
+        for index, blob in enumerate(blobs):
+            if not isinstance(blob, Blob):
+                raise UsageError(f"{name}[{index}] must be a Blob, not {type(blob).__name__}")
+
+
 def _take_dtype(layer: Layer, bottom: Blobs, top: Blobs) -> None:
     """Parameters and tops take the dtype of the first bottom."""
     for first in (*bottom, *top)[:1]:
@@ -322,7 +341,10 @@ def _take_dtype(layer: Layer, bottom: Blobs, top: Blobs) -> None:
 def _taking_dtype(setup: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(setup)
     def wrapper(self: Layer, bottom: Blobs, top: Blobs) -> None:
-        _take_dtype(self, bottom, top)
+        # Tests of Python layers often pass None, or stand-ins of their own, for blobs.
+        with contextlib.suppress(UsageError):
+            _require_blobs(bottom, top)
+            _take_dtype(self, bottom, top)
         setup(self, bottom, top)
 
     return wrapper

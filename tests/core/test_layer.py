@@ -1,5 +1,7 @@
 """Layers used alone."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -86,3 +88,46 @@ def test_a_layer_alone_refuses_to_run_in_place_if_its_gradient_would_be_wrong():
     blobs = [Blob((2,))]
     with pytest.raises(UsageError, match="not its bottom"):
         caffelite.create_layer('type: "AbsVal"').setup(blobs, blobs)
+
+
+@pytest.mark.parametrize("method", ["setup", "forward"])
+@pytest.mark.parametrize(
+    ("bottom", "error", "message"),
+    [
+        (Blob((1, 2)), UsageError, "bottom must be a list of Blobs, not Blob"),
+        ([np.ones((1, 2))], UsageError, r"bottom\[0\] must be a Blob, not ndarray"),
+        ([], DefinitionError, "takes 1 bottom"),
+    ],
+)
+def test_a_layer_alone_refuses_anything_but_its_blobs(method, bottom, error, message):
+    layer = caffelite.create_layer('type: "PReLU"')
+    layer.setup([Blob((1, 2))], [Blob()])
+    with pytest.raises(error, match=message):
+        getattr(layer, method)(bottom, [Blob()])
+
+
+def test_a_pass_before_setup_is_refused():
+    with pytest.raises(UsageError, match="PReLU layer: call setup"):
+        caffelite.create_layer('type: "PReLU"').forward([Blob((1, 2))], [Blob()])
+
+
+def test_a_subclass_may_take_the_name_param_and_leave_out_reshape():
+    class Mine(caffelite.Layer):
+        def setup(self, bottom, top):
+            self.param = {"size": 3}
+            top[0].reshape(self.param["size"])
+
+    layer, top = Mine(), [Blob()]
+    layer.setup([], top)
+    layer.reshape([], top)
+    assert top[0].shape == (3,)
+
+
+def test_a_python_layers_own_setup_takes_stand_ins_for_blobs():
+    class Mine(caffelite.Layer):
+        def setup(self, bottom, top):
+            top[0].size = 3
+
+    top = [SimpleNamespace()]
+    Mine().setup(None, top)
+    assert top[0].size == 3
