@@ -75,6 +75,7 @@ _HOMES = {name: module for module, names in _NAMES.items() for name in names.spl
 _MODULES = [
     "_caffe",
     "classifier",
+    "cli",
     "coord_map",
     "detector",
     "dnn",

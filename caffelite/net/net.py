@@ -20,6 +20,7 @@ from caffelite.files import StrPath
 from caffelite.logs import logger
 from caffelite.net import batching
 from caffelite.net.engine import Callback, Engine
+from caffelite.net.input_watch import InputWatch
 from caffelite.net.pass_lock import PassLock
 from caffelite.net.weights import load_weights, save_weights, save_weights_hdf5
 from caffelite.proto import caffe_pb2
@@ -53,7 +54,9 @@ class Net:
         _set_state(loaded.param, given["phase"], given["level"], given["stages"])
         with located(file=loaded.file):
             self._engine = Engine(loaded, real_dtype(dtype))
-        self._pass_lock, self._has_warned_of_backward = PassLock(), False
+        self._pass_lock = PassLock()
+        self._input_watch = InputWatch({name: self.blobs[name] for name in self.inputs})
+        self._warnings_given: set[str] = set()
         if given["weights"] is not None:
             self.copy_from(given["weights"])
 
@@ -133,10 +136,13 @@ class Net:
         with self._exclusively(wait=bool(inputs)):
             for blob, array in self._fitted(inputs, self._engine.input_names, "inputs"):
                 blob.overwrite()[...] = array
+            if not inputs:
+                self._input_watch.check()
             self._engine.forward(first, last)
-            if self._pass_lock.used_by_workers:
-                return {name: blob.read().copy() for name, blob in wanted}
-            return {name: blob.data for name, blob in wanted}
+            copies = self._pass_lock.used_by_workers
+            results = {name: blob.read().copy() if copies else blob.data for name, blob in wanted}
+            self._input_watch.note_pass()
+            return results
 
     def backward(
         self,
@@ -157,17 +163,12 @@ class Net:
             for blob, array in self._fitted(top_diffs, self._engine.output_names, "outputs"):
                 blob.overwrite_diff()[...] = array
             self._engine.backward(first, last)
-            self._warn_if_nothing_runs_backward()
+            if not any(node.needs_backward for node in self._engine.nodes):
+                self._warn_once(
+                    "backward() computes nothing, since no layer that learns leads to a loss. "
+                    "To get gradients all the same, add force_backward: true to the definition."
+                )
             return {name: blob.diff for name, blob in wanted}
-
-    def _warn_if_nothing_runs_backward(self) -> None:
-        if not (self._has_warned_of_backward or any(n.needs_backward for n in self._engine.nodes)):
-            self._has_warned_of_backward = True
-            logger.warning(
-                "backward() computes nothing, since no learning layer of %s leads to a loss. "
-                "To get gradients all the same, add force_backward: true to the definition.",
-                self._engine.file or "the net",
-            )
 
     def forward_all(
         self, blobs: Iterable[str] | None = None, **inputs: ArrayLike
@@ -231,6 +232,11 @@ class Net:
         finally:
             self._pass_lock.release()
 
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings_given:
+            self._warnings_given.add(message)
+            logger.warning("%s%s", f"{self._engine.file}: " if self._engine.file else "", message)
+
     def _layer_range(self, lowest: str | None, highest: str | None) -> tuple[int, int]:
         first = 0 if lowest is None else self._layer_index(lowest)
         last = len(self._engine.nodes) - 1 if highest is None else self._layer_index(highest)
@@ -290,6 +296,8 @@ class Net:
 
     def share_with(self, other: Net) -> None:
         """Use the memory of the other net's parameters, for layers of the same name."""
+        if not isinstance(other, Net):
+            raise UsageError(f"share_with takes a Net, not {type(other).__name__}")
         theirs: dict[str, list[BlobVec]] = {}
         for name, blobs in other._params_by_layer():
             if blobs:
@@ -300,6 +308,8 @@ class Net:
                 sources = theirs[name].pop(0)
                 _require_same_shapes(name, blobs, sources)
                 swaps.update({b.data_storage: s for b, s in zip(blobs, sources, strict=True)})
+        if self.params and not swaps:
+            self._warn_once("share_with shares nothing: no layer with parameters is in both nets.")
         self._replace_params(
             {old: new for old, new in swaps.items() if new.data_storage is not old}
         )

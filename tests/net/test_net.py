@@ -106,6 +106,13 @@ def test_share_with_aliases_weights():
     assert_close(net.forward(data=rows(2))["out"], predict(other, rows(2)))
 
 
+def test_share_with_warns_once_if_no_name_matches(caplog):
+    net, other = make_net(TEXT), make_net(inputs("data", 2, 3) + dense("other", "data", 4))
+    for _ in range(2):
+        net.share_with(other)
+    assert caplog.text.count("shares nothing") == 1
+
+
 def test_callbacks_see_each_layer_unfused():
     net, seen = make_net(TEXT), []
     net.params["fc"][1].data[0] = -9

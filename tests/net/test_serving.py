@@ -61,6 +61,41 @@ def test_a_second_thread_that_relies_on_the_blobs_is_refused():
     assert "another thread" in str(errors[0])
 
 
+def in_another_thread(action):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(action).result()
+
+
+def test_a_thread_whose_input_another_has_replaced_is_refused():
+    net = make_net(TEXT)
+
+    def serve(image):
+        net.blobs["data"].data[...] = image
+        return net.forward()["out"]
+
+    net.blobs["data"].data[...] = IMAGES[0]
+    in_another_thread(lambda: serve(IMAGES[1]))
+    with pytest.raises(UsageError, match="mixed up"):
+        net.forward()
+    np.testing.assert_array_equal(serve(IMAGES[0]), expected()[0])
+
+
+def test_threads_that_take_turns_may_read_the_shape_fill_the_input_and_keep_views():
+    net, results = make_net(TEXT), []
+    net.blobs["data"].data[...] = IMAGES[0]
+    in_another_thread(lambda: net.blobs["data"].data.shape)
+    results.append(net.forward()["out"].copy())
+
+    in_another_thread(lambda: np.copyto(net.blobs["data"].data, IMAGES[1]))
+    results.append(net.forward()["out"].copy())
+
+    view = net.blobs["data"].data
+    in_another_thread(lambda: net.forward(data=IMAGES[3]))
+    view[...] = IMAGES[2]
+    results.append(net.forward()["out"])
+    np.testing.assert_array_equal(results, expected()[:3])
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_runs_the_parents_net():
     net, context = make_net(TEXT), multiprocessing.get_context("fork")
