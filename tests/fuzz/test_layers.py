@@ -123,10 +123,11 @@ def a_reshaped_net_agrees_with_a_new_one(draw, rng):
     caffelite.set_random_seed(0)
     net = caffelite.Net(definition, caffelite.TRAIN)
     layer = net.layer_dict["it"]
-    position = layer.random_stream.position
+    position, state = layer.random_stream.position, layer.snapshot_state()
     results_of(net)
     net.clear_param_diffs()
     layer.random_stream.position = position
+    layer.restore_state(state)  # A recurrent layer carries its hidden state to the next pass.
     assert_same_results(results_of(draw.filled(net)), want)
 
 
