@@ -80,11 +80,7 @@ def instantiate(param: LayerParameter) -> Layer:
         if factory is None:
             raise DefinitionError(_explain_unknown_type(param.type))
         for block in param.unknown_block:
-            hint = _nearest(block.name, LayerParameter.DESCRIPTOR.fields_by_name)
-            raise DefinitionError(
-                f'line {block.line}: unknown field "{block.name}".{hint} '
-                + _how_to_register(param.type)
-            )
+            raise DefinitionError(f"{block.problem} {_how_to_register(param.type)}")
         if param.type != "Python":  # Which may read any block.
             refuse_unapplied_fork_fields(param)
             for doubt in idle_settings(param):

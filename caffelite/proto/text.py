@@ -1,7 +1,7 @@
 """Prototxt to messages.
 
 Protobuf's `text_format` builds the message. A walk over the text comes first, to do what it does
-not: enforce limits, note the line of each layer, keep the parameter blocks of unknown layer types,
+not: enforce limits, note the line of each layer, keep parameter blocks that have unknown names,
 respell what only the C++ parser accepts, and explain the mistakes that people really make.
 """
 
@@ -45,9 +45,11 @@ _LAYER_MESSAGES = ("LayerParameter", "V1LayerParameter")
 def parse_text(text: str, message: Message) -> list[int]:
     """Fill an empty message from prototxt. Returns the line on which each layer begins."""
     walk = _Walk(text)
-    walk.block(message.DESCRIPTOR)
     try:
+        walk.block(message.DESCRIPTOR)
         text_format.Parse(walk.edited_text(), message)
+    except _UnknownField as error:
+        raise DefinitionError(str(error)) from None
     except text_format.ParseError as error:
         # Its message repeats the position and the whole line, which may be the whole file.
         cause = re.sub(r"\A\d+:\d+ : ('.*': )?", "", str(error))
@@ -70,15 +72,23 @@ def _shown(token: _Token) -> str:
     return _shortened(token[0]) or "the end of the text (is it cut short?)"
 
 
+class _UnknownField(Exception):
+    """A typo, or a fork's addition; only whoever builds the layer can tell."""
+
+
 class _Walk:
     """Follows the text and the schema together. Checking the values is left to `text_format`."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.layer_lines: list[int] = []
-        self._tokens = (token for token in _TOKEN.finditer(text) if token.lastgroup != "comment")
         self._edits: list[tuple[int, int, str]] = []
         self._counted, self._line = 0, 1
+        self._go_to(0)
+
+    def _go_to(self, position: int) -> None:
+        tokens = _TOKEN.finditer(self.text, position)
+        self._tokens = (token for token in tokens if token.lastgroup != "comment")
 
     def edited_text(self) -> str:
         pieces, position = [], 0
@@ -107,6 +117,21 @@ class _Walk:
         token = self._next()
         if token[0] == ":":
             token = self._next()
+        if token[0] in _CLOSERS and message.name in _LAYER_MESSAGES and name[0].endswith("_param"):
+            self._parameter_block(message, name, token)
+        else:
+            self._values(message, name, token)
+
+    def _parameter_block(self, layer: _Descriptor, name: _Token, opener: _Token) -> None:
+        edit_count = len(self._edits)
+        try:
+            self._values(layer, name, opener)
+        except _UnknownField as error:
+            del self._edits[edit_count:]
+            self._go_to(opener.end())
+            self._keep_block(name, opener, problem=str(error))
+
+    def _values(self, message: _Descriptor, name: _Token, token: _Token) -> None:
         field = message.fields_by_name.get(name[0])
         if field is None:
             self._unknown_field(message, name, token)
@@ -175,22 +200,19 @@ class _Walk:
             self._edits.append((token.start(), last.end(), spelling))
 
     def _unknown_field(self, message: _Descriptor, name: _Token, first: _Token) -> None:
-        is_block = first[0] in _CLOSERS
-        if is_block and message.name in _LAYER_MESSAGES and name[0].endswith("_param"):
-            self._keep_block(name, first)
-        elif is_block and name[0] in ("layer", "layers") and self.layer_lines:
+        if first[0] in _CLOSERS and name[0] in ("layer", "layers") and self.layer_lines:
             self._fail(name, f"the layer that begins on line {self.layer_lines[-1]} lacks a }}")
         elif not name[0][0].isalpha():
             self._fail(name, f"expected a field name, but found {_shown(name)}")
         else:
             advice = suggestion(name[0], message.fields_by_name) or _homes(message, name[0])
-            self._fail(name, f'{message.name} has no field "{_shown(name)}".{advice}')
+            cause = f'{message.name} has no field "{_shown(name)}".{advice}'
+            raise _UnknownField(f"line {self._line_of(name)}: {cause}")
 
-    def _keep_block(self, name: _Token, opener: _Token) -> None:
-        line = self._line_of(name)
+    def _keep_block(self, name: _Token, opener: _Token, problem: str) -> None:
         closer = self._skip_block(opener, depth=1)
         inside = _UNDECODED_BYTE.sub("?", self.text[opener.end() : closer.start()]).strip()
-        block = UnknownBlock(name=name[0], text=inside, line=line)
+        block = UnknownBlock(name=name[0], text=inside, problem=problem)
         fields = text_format.MessageToString(block, as_one_line=True)
         self._edits.append((name.start(), closer.end(), f"unknown_block {{ {fields} }}"))
 

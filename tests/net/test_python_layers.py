@@ -120,3 +120,22 @@ def test_a_registered_class_gets_its_parameter_block_as_text(kind, block, words)
 def test_only_layer_classes_can_be_registered():
     with pytest.raises(UsageError, match="not a subclass"):
         caffelite.register_layer("Mine", dict)
+
+
+VARIANT = "threshold_param { threshold: 01\n thresold_scale: 2 }"  # As some fork might have it.
+
+
+@pytest.mark.parametrize("kind", ["Threshold", "MultiBoxLoss"])
+def test_a_forks_field_in_a_known_block_is_harmless_in_another_phase(kind):
+    text = inputs("x", 1, 2) + layer("l", kind, "x", "y", f"{VARIANT} include {{ phase: TRAIN }}")
+    assert caffelite.Net(text, caffelite.TEST).outputs == ["x"]
+
+
+def test_a_forks_field_in_a_known_block_needs_a_class_and_reaches_it(monkeypatch):
+    monkeypatch.setattr(registry, "_from_users", {})
+    text = inputs("x", 1, 2) + layer("l", "Threshold", "x", "y", VARIANT)
+    message = r'line 3: .*"thresold_scale". Did you mean "threshold".*register_layer\("Threshold"'
+    with pytest.raises(DefinitionError, match=message):
+        make_net(text)
+    caffelite.register_layer("Threshold", type("Mine", (caffelite.Layer,), {}))
+    assert make_net(text).layer_dict["l"].param_str == "threshold: 01\n thresold_scale: 2"

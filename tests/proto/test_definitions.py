@@ -111,8 +111,9 @@ def test_an_unknown_block_is_kept_as_text_wherever_the_layer_is():
     inside = 'turns: 2 # }\n  inner < s: "}é\\"" >'
     layer = f'layer {{\n wobble_param: {{ {inside} }}\n top: "t" }}\n'
     net, solver = load_net(layer * 2), load_solver(f"net_param {{ {layer} }}")[0]
+    problem = 'line 2: LayerParameter has no field "wobble_param". Did you mean "tile_param"?'
     expected = LayerParameter(
-        top=["t"], unknown_block=[{"name": "wobble_param", "text": inside, "line": 2}]
+        top=["t"], unknown_block=[{"name": "wobble_param", "text": inside, "problem": problem}]
     )
     assert net.param.layer[0] == solver.net_param.layer[0] == expected
     assert net.line_of(1) == 5

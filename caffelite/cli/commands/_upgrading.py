@@ -22,7 +22,7 @@ def add_files(parser: Parser, what: str) -> None:
 def refuse_unknown_blocks(nets: Iterable[NetParameter], file: str) -> None:
     """Such blocks are kept in a field of our own, which no other Caffe would read."""
     for block in (block for net in nets for layer in net.layer for block in layer.unknown_block):
-        raise DefinitionError(f"{file}: line {block.line}: {block.name} is not a known block")
+        raise DefinitionError(f"{file}: {block.problem}")
 
 
 def write_text(message: Message, path: str) -> None:
