@@ -17,7 +17,11 @@ DESCRIPTOR = _descriptor_pool.DescriptorPool().AddSerializedFile(_schema)
 for _name, _message in DESCRIPTOR.message_types_by_name.items():
     globals()[_name] = _message_factory.GetMessageClass(_message)
     globals()[_name].__module__ = __name__  # Where pickle looks for the class.
+    # Converters read the descriptors by the private names that protoc gives them.
+    globals()[f"_{_name.upper()}"] = _message
+    globals().update((f"_{_name}_{each.name}".upper(), each) for each in _message.enum_types)
 
 for _name, _enum in DESCRIPTOR.enum_types_by_name.items():
     globals()[_name] = _EnumTypeWrapper(_enum)
+    globals()[f"_{_name.upper()}"] = _enum
     globals().update((value.name, value.number) for value in _enum.values)
