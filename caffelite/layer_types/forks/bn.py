@@ -214,6 +214,11 @@ class PSPNetBNLayer(BNLayer):
             stored = blob.modify().ravel()
             stored[...] = momentum * stored + (1 - momentum) * batch
 
+    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
+        # Without backward the planner may defer the top, and computing it later would learn twice.
+        may_fuse = self.needs_backward or not self.uses_batch
+        return may_fuse and super().fuses_simd(bottom, top, epilogue)
+
 
 class FrozenBNLayer(PSPNetBNLayer):
     frozen_params = frozenset(range(4))

@@ -6,6 +6,7 @@ import pytest
 import caffelite
 from caffelite.core import storage
 from tests.conftest import unoptimized
+from tests.kernels.naive_convolution import assert_close
 from tests.layer_types.forks.alone import set_up
 from tests.small_nets import inputs, layer, save_random_model
 
@@ -34,10 +35,6 @@ MOBILE = (
     + layer("Concat", "unpooled nearest linear unit whole", "all")
     + layer("Permute", "all", "y", "permute_param { order: [0, 2, 3, 1] }")
 )
-
-
-def assert_close(actual, expected):
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
 
 def test_fusion_changes_no_blob(tmp_path):
@@ -88,6 +85,14 @@ def test_what_bn_does_with_the_batchs_statistics(dtype):
     bn, bottom, top = set_up('type: "BN" bn_param { bn_mode: LEARN }', [X], dtype, tops=3)
     bn.forward(bottom, top)
     assert_close([blob.data for blob in top[1:]], statistics)
+
+
+def test_reading_bns_top_does_not_make_it_learn_again():
+    text = inputs(x=X.shape) + layer("ReLU6", "x", "a")
+    text += layer("BN", "a", "b", "bn_param { momentum: 0.75 }") + layer("ReLU", "b", "y")
+    net = caffelite.Net(text, caffelite.TRAIN)  # With no loss, nothing needs backward.
+    net.forward(blobs=["b"], x=X)
+    assert_close(net.params["b"][2].data.ravel(), 0.25 * X.clip(0, 6).mean((0, 2, 3)))
 
 
 def test_a_faster_rcnn_trains_its_features_but_not_through_its_boxes():
