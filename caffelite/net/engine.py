@@ -51,9 +51,11 @@ class Engine:
         return range(first, len(self.nodes) if last is None else last + 1)
 
     def reshape(self) -> None:
+        has_forgotten = False
         for node in self.nodes:
-            if node.is_stale:
+            if not has_forgotten and node.has_new_shapes:
                 self.plan.forget_deferred()  # Their recipes suit the old shapes only.
+                has_forgotten = True
             if node.is_stale or node.layer.shapes_depend_on_values:
                 node.run(node.reshape)
 

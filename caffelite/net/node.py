@@ -8,6 +8,7 @@ from functools import cached_property
 from caffelite.core.blob import Blob, BlobVec
 from caffelite.core.layer import Layer, binding_key, describe
 from caffelite.core.step import Step, copy_step
+from caffelite.core.storage import Shape
 from caffelite.errors import CaffeliteError, LimitError, ShapeError
 from caffelite.net.graph import Vertex
 
@@ -32,6 +33,7 @@ class Node:
         self._private: dict[Blob, Blob] = {}
         self._kept: dict[Blob, Blob] = {}
         self._key: object = None
+        self._shapes: list[Shape] = []
         self._weighted_revisions: list[int] = []
         self._weighted_versions: list[int] = []
         self._forward: list[Step] | None = None
@@ -54,6 +56,11 @@ class Node:
     @property
     def is_stale(self) -> bool:
         return self._key != binding_key(self.blobs)
+
+    @property
+    def has_new_shapes(self) -> bool:
+        """Narrower than `is_stale`, which another mode or other memory also brings about."""
+        return self._shapes != [blob.shape for blob in self.blobs]
 
     def run(self, action: Callable[[], None]) -> None:
         """Do something, naming this layer in any error of ours. Others' errors pass unchanged."""
@@ -107,7 +114,8 @@ class Node:
         if revisions != self._weighted_revisions:
             self._weighted_revisions = revisions
             self._fill_loss_weights()
-        self._key = binding_key(self.blobs)
+        blobs = self.blobs
+        self._key, self._shapes = binding_key(blobs), [blob.shape for blob in blobs]
 
     def _fill_loss_weights(self) -> None:
         for blob, weight in zip(self.top, self.loss_weights, strict=True):

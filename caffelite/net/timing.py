@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from caffelite.core.timer import finished_time
+from caffelite.net.groups import Group
 from caffelite.net.node import Node
-from caffelite.net.plan import Group, Plan
+from caffelite.net.plan import Plan
 
 
 @dataclass(frozen=True)

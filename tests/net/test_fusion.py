@@ -130,6 +130,18 @@ def share_other_weights(net):
     net.share_with(make_net(OUT_OF_PLACE, seed=1))
 
 
+def reshape_after_new_threads(net):
+    caffelite.set_num_threads(caffelite.get_num_threads())
+    net.reshape()
+
+
+def reshape_there_and_back(net):
+    shape = net.blobs["data"].shape
+    net.blobs["data"].reshape(1, shape[1], 1, 1)
+    net.blobs["data"].reshape(shape)
+    net.reshape()
+
+
 def run_the_stem_again(net):
     net.blobs["data"].data[...] = 1
     net.forward(end="x")
@@ -137,7 +149,15 @@ def run_the_stem_again(net):
 
 @pytest.mark.parametrize(
     "disturb",
-    [change_weights, change_source, reshape_source, share_other_weights, run_the_stem_again],
+    [
+        change_weights,
+        change_source,
+        reshape_source,
+        share_other_weights,
+        reshape_after_new_threads,
+        reshape_there_and_back,
+        run_the_stem_again,
+    ],
 )
 def test_a_deferred_blob_has_the_values_of_its_own_pass(disturb):
     net = make_net(OUT_OF_PLACE)
