@@ -83,21 +83,28 @@ class MpiRanks(Ranks):
 
     def average(self, loss: float, learning: Sequence[Blob], statistics: Sequence[Blob]) -> float:
         """MPI gives every rank the same sums, so the ranks' weights stay equal bit for bit."""
-        mean_loss = np.array([loss])
-        small = [mean_loss, *(blob.modify().reshape(-1) for blob in statistics)]
+        mean_loss, means = np.array([loss]), [blob.read().flatten() for blob in statistics]
+        small = [mean_loss, *means]
         for blob in learning:
             diff = blob.modify_diff().reshape(-1)
             if diff.size < _SMALL:
                 small.append(diff)
             else:
                 self._average(diff)
+        self._average_together(small)
+        for blob, mean in zip(statistics, means, strict=True):
+            # Writing frozen statistics would make the net compute every blob that it fused away.
+            if not np.array_equal(blob.read().ravel(), mean):
+                blob.overwrite()[...] = mean.reshape(blob.shape)
+        return float(mean_loss[0])
+
+    def _average_together(self, arrays: Sequence[Array]) -> None:
         # In float64, float32 statistics that are equal on all ranks come back unchanged.
-        packed, start = np.concatenate(small, dtype=np.float64), 0
+        packed, start = np.concatenate(arrays, dtype=np.float64), 0
         self._average(packed)
-        for array in small:
+        for array in arrays:
             array[:] = packed[start : start + array.size]
             start += array.size
-        return float(mean_loss[0])
 
     def _average(self, array: Array) -> None:
         self._all.Allreduce(MPI.IN_PLACE, array, MPI.SUM)
