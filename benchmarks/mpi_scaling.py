@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import caffelite
+from benchmarks.nets import NETS, with_loss
 from caffelite import layers as L
 from caffelite import params as P
 from caffelite.cli.demo.files import write_database
@@ -28,32 +29,24 @@ HOSTS = (8, 64)
 NETWORKS = {"1 Gbit/s, 100 us": (1e9, 100e-6), "10 Gbit/s, 30 us": (10e9, 30e-6)}
 
 
-def cifar10_quick(database):
-    def convolution(bottom, outputs):
-        return L.Convolution(bottom, num_output=outputs, kernel_size=5, pad=2, **filled)
-
-    def pooling(bottom, kind):
-        return L.Pooling(bottom, pool=kind, kernel_size=3, stride=2)
-
-    filled = {"weight_filler": {"type": "xavier"}}
-    x, label = L.Data(
+def training_net(database):
+    net = with_loss(NETS["cifar10_quick"](BATCH))
+    feed = caffelite.NetSpec()
+    feed.data, feed.label = L.Data(
         source=database,
         backend=P.Data.LMDB,
         batch_size=BATCH,
         transform_param={"mean_value": 128, "scale": 1 / 128},
         ntop=2,
     )
-    x = L.ReLU(pooling(convolution(x, 32), P.Pooling.MAX), in_place=True)
-    for outputs in (32, 64):
-        x = pooling(L.ReLU(convolution(x, outputs), in_place=True), P.Pooling.AVE)
-    for outputs in (64, 10):
-        x = L.InnerProduct(x, num_output=outputs, **filled)
-    return caffelite.to_proto(L.SoftmaxWithLoss(x, label))
+    fed = feed.to_proto()
+    fed.layer.extend(layer for layer in net.layer if layer.type != "Input")
+    return fed
 
 
 def measure_as_rank(database, iterations):
     settings = 'base_lr: 0.001 momentum: 0.9 weight_decay: 0.004 lr_policy: "fixed" random_seed: 1'
-    solver = caffelite.get_solver(f"{settings} net_param {{ {cifar10_quick(database)} }}")
+    solver = caffelite.get_solver(f"{settings} net_param {{ {training_net(database)} }}")
     solver.step(5)
     start = time.perf_counter()
     solver.step(iterations)
