@@ -3,17 +3,16 @@
 import numpy as np
 
 import caffelite
+from tests import small_nets
 
 
 def layer(name, kind, bottoms="", tops=None, rest=""):
-    tops = name if tops is None else tops
-    ends = [f'bottom: "{b}"' for b in bottoms.split()] + [f'top: "{t}"' for t in tops.split()]
-    return f'layer {{ name: "{name}" type: "{kind}" {" ".join(ends)} {rest} }}\n'
+    """For tests that go by layer names. The top is called after the layer."""
+    return small_nets.layer(kind, bottoms, name if tops is None else tops, rest, name)
 
 
 def inputs(name, *dims):
-    shape = " ".join(f"dim: {dim}" for dim in dims)
-    return layer(name, "Input", rest=f"input_param {{ shape {{ {shape} }} }}")
+    return small_nets.inputs(**{name: [int(dim) for dim in dims]})
 
 
 def dense(name, bottom, outputs, rest="", top=None):

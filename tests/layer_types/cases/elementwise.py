@@ -14,7 +14,7 @@ def each(type_name, settings, function, draw=SPACED, **options):
 
 
 def logistic(x):
-    return (1 + math.tanh(x / 2)) / 2
+    return (1 + np.tanh(x / 2)) / 2
 
 
 def prelu(x, slopes):

@@ -1,14 +1,11 @@
 import numpy as np
 
 from tests.layer_types.cases.case import Case, fixed
+from tests.layer_types.cases.elementwise import logistic
 
 WIDTH = 2
 X, STATIC, STATE = (3, 2, 2, 2), (2, 3), (1, 2, WIDTH)
 CONT = fixed([[0, 1], [1, 0], [1, 0.5]])
-
-
-def logistic(x):
-    return 1 / (1 + np.exp(-x))
 
 
 def lstm_cell(z, cont, c):
