@@ -110,7 +110,7 @@ class BatchNormLayer(Layer):
     def learn(self, mean: Array, variance: Array, samples: int) -> tuple[Array, Array]:
         """Like `global_statistics` for a batch, which is added to the stored sums."""
         unbiased = variance * samples / max(samples - 1, 1)
-        for blob, term in zip(self.blobs, (mean, unbiased, 1), strict=True):
+        for blob, term in zip(self.blobs, (mean, unbiased, np.ones(1, mean.dtype)), strict=True):
             sums = blob.modify()
             sums[...] = self.fraction * sums + term
         self.inverse_std.overwrite()[...] = 1 / np.sqrt(variance + self.eps)
