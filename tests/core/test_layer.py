@@ -9,12 +9,7 @@ import caffelite
 from caffelite import Blob
 from caffelite.errors import DefinitionError, UsageError
 from caffelite.proto import caffe_pb2
-
-
-def blob_of(values, dtype=np.float32):
-    blob = Blob(np.shape(values), dtype)
-    blob.data[...] = values
-    return blob
+from tests.layer_types.cases.case import blob_of
 
 
 @pytest.mark.parametrize(
