@@ -52,11 +52,17 @@ def bind_clear(blobs: Sequence[Blob]) -> Step:
 
 
 def bind_update(
-    rule: str, parameters: Sequence[Parameter], factors: Array, l1: bool, clipped: Sequence[Blob]
+    rule: str,
+    parameters: Sequence[Parameter],
+    factors: Array,
+    l1: bool,
+    clipped: Sequence[Blob],
+    diverged: Any,
 ) -> Step:
     """`factors` holds those of cuda/solver.cu, as float64, whenever the step runs.
 
-    If there are `clipped` blobs, the norm of their diffs decides on clipping.
+    If there are `clipped` blobs, the norm of their diffs decides on clipping. `diverged` is a
+    LossJournal's flag, or None.
     """
     step, pieces = Step(f"gpu {rule}"), _Pieces()
     for blob, histories, lr, decay in parameters:
@@ -67,7 +73,7 @@ def bind_update(
     program = Program("solver", parameters[0][0].dtype)
     norm = _add_norm(step, program, clipped) if clipped else None
     live = factors.view([("values", np.float64, len(factors))]).reshape(())
-    arguments = len(pieces), pieces.upload(), _RULES.index(rule), l1, live, norm
+    arguments = len(pieces), pieces.upload(), _RULES.index(rule), l1, live, norm, diverged
     return step.add(program.for_each("update", *arguments, team=THREADS))
 
 
@@ -81,7 +87,11 @@ def _add_norm(step: Step, program: Program, blobs: Sequence[Blob]) -> Any:
 
 
 class LossJournal:
-    """The losses of the iterations since it was last read, kept on the device."""
+    """The losses of the iterations since it was last read, kept on the device.
+
+    The flag `diverged` is set while one of them is not finite. Updates then leave the weights
+    alone, so that the fault can still be traced when the host learns of it.
+    """
 
     CAPACITY = 1024
 
@@ -89,7 +99,10 @@ class LossJournal:
         self.device = gpu()
         self.length = 0  # The entry that passes add to; the owner moves it on.
         self._losses = self.device.zeros((self.CAPACITY,), np.float64)
-        self._clear = self.device.bind_clear(self._losses)
+        self.diverged = self.device.zeros((1,), np.uint32)
+        self._clear = self.device.exclusive(
+            self.device.bind_clear(self._losses), self.device.bind_clear(self.diverged)
+        )
 
     def bind_add(self, tops: Sequence[tuple[Blob, float]]) -> Step:
         """A step that adds the weighted sums of these tops to the current entry."""
@@ -98,7 +111,8 @@ class LossJournal:
             if top.count:
                 arguments = top.count, step.read(top, DEVICE), np.float64(weight), entry
                 program = Program("solver", top.dtype)
-                launch = program.reduction("add_loss", 1, top.count, *arguments, self._losses)
+                results = self._losses, self.diverged
+                launch = program.reduction("add_loss", 1, top.count, *arguments, *results)
                 step.add(refreshing(entry, lambda: self.length, launch))
         return step
 

@@ -16,19 +16,25 @@ _ADVICE = "Lower base_lr, set clip_gradients, or check the data. No snapshot has
 
 
 def loss_error(engine: Engine, iteration: int, loss: float) -> DivergenceError:
-    """The error for a loss that is not finite. Only the latest pass can be traced to a layer."""
+    """The error for a loss that is not finite. Only the latest pass can be traced to a layer.
+
+    On a GPU that may be a later pass, which has had the same weights but another batch.
+    """
     news = f"training diverged at iteration {iteration}: the loss is {loss}"
-    if iteration != engine.progress.iteration:
-        return DivergenceError(
-            f"{news}. The GPU has gone on to iteration {engine.progress.iteration}; "
-            f"with display: 1, this error names the layer at fault. {_ADVICE}"
-        )
+    is_late = iteration != engine.progress.iteration
+    if is_late:
+        news += f" (the GPU has gone on to iteration {engine.progress.iteration} with no update)"
     for index, node in enumerate(engine.nodes):
         if not _finite(_changing_params(node)):
             return _error(node, f"{news}, and this is the first layer with NaN or inf weights")
         if not _finite(node.top):
             culprit = _writer_at_fault(engine, index)
             return _error(culprit, f"{news}, and this is the first layer to give NaN or inf")
+    if is_late:
+        return DivergenceError(
+            f"{news}. The latest batch gives finite values; "
+            f"with display: 1, this error names the layer at fault. {_ADVICE}"
+        )
     return DivergenceError(f"{news}. Check each loss_weight.")
 
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 from caffelite.core import context
 from caffelite.core.layer import binding_key
@@ -27,6 +30,8 @@ class LossWatch:
             for top, weight in zip(node.top, node.loss_weights, strict=True)
             if weight
         ]
+        self._is_postponed = False
+        self._check = partial(LossWatch._collect_for_reader, weakref.ref(self))
         self.forget()
 
     def forget(self) -> None:
@@ -41,6 +46,33 @@ class LossWatch:
     @property
     def _device(self) -> context.Device | None:
         return context.mode.device if self._may_wait else None
+
+    @property
+    def diverged(self) -> object:
+        """The device's flag for a waiting loss that is not finite, or None."""
+        journal = self._journal
+        return journal.diverged if journal and journal.device is self._device else None
+
+    @contextmanager
+    def postponed(self) -> Iterator[None]:
+        """Within this, losses wait for `collect`. After it, reading any result collects them.
+
+        Otherwise a script could take weights that have stopped moving for trained ones.
+        """
+        before, self._is_postponed = self._is_postponed, True
+        try:
+            yield
+        finally:
+            self._is_postponed = before
+            if self._journal and self._waiting:
+                self._journal.device.check_later(self._check)
+
+    @staticmethod
+    def _collect_for_reader(reference: weakref.ref[LossWatch]) -> None:
+        watch = reference()
+        if watch and not watch._is_postponed:
+            with watch.postponed():
+                watch.collect()
 
     def start(self) -> None:
         """Begin an iteration afresh, even if an exception ended the last between its passes."""

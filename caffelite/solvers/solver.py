@@ -198,7 +198,8 @@ class Solver:
             self._net._exclusively(),
         ):
             self._check_edits()
-            yield watcher
+            with self._losses.postponed():
+                yield watcher
 
     def _check_edits(self) -> None:
         if self._param != self._checked:
@@ -270,7 +271,7 @@ class Solver:
         rate = run.schedule.advance(run.iteration, self._smoothed_loss)
         if self._is_due(self._param.display):
             logger.info("Iteration %d, lr = %g", run.iteration, rate)
-        run.updater.apply(rate, run.iteration)
+        run.updater.apply(rate, run.iteration, self._losses.diverged)
         run.iteration += 1
 
     def _display(self) -> None:

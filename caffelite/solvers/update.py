@@ -80,8 +80,11 @@ class Updater:
         else:
             self._run("clear", lambda: gpu.bind_clear(self._blobs))
 
-    def apply(self, rate: float, iteration: int) -> None:
-        """Clip, divide by iter_size, add decay, and update. Each diff is left holding its step."""
+    def apply(self, rate: float, iteration: int, diverged: object = None) -> None:
+        """Clip, divide by iter_size, add decay, and update. Each diff is left holding its step.
+
+        On a GPU, nothing moves while the device flag `diverged` is set.
+        """
         param = self._param
         factors = Factors(
             rate=rate * self._bias_correction(iteration),
@@ -93,15 +96,15 @@ class Updater:
         )
         self._factors[:] = *factors, param.clip_gradients
         l1, clips = param.regularization_type == "L1", param.clip_gradients >= 0
-        self._run((l1, clips), lambda: self._bind_update(l1, clips))
+        self._run((l1, clips, diverged), lambda: self._bind_update(l1, clips, diverged))
         for blob in self._frozen:
             blob.zero_diff()
 
-    def _bind_update(self, l1: bool, clips: bool) -> Step:
+    def _bind_update(self, l1: bool, clips: bool, diverged: object) -> Step:
         if context.mode.device is None:
             return bind_update(self._rule, self._moving(), self._factors[:-1], l1)
         clipped = self._blobs if clips else []
-        return gpu.bind_update(self._rule, self._moving(), self._factors, l1, clipped)
+        return gpu.bind_update(self._rule, self._moving(), self._factors, l1, clipped, diverged)
 
     def _run(self, purpose: object, bind: Callable[[], Step]) -> None:
         self._drop_stale_steps()

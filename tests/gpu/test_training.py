@@ -177,10 +177,48 @@ def test_a_nan_loss_ends_training_at_the_next_occasion(occasion):
     solver = make_solver(occasion)
     solver.step(2)
     solver.net.params["fit"][0].data[0, 0] = np.nan
-    with pytest.raises(DivergenceError, match=r"at iteration 2.*gone on to iteration 5"):
+    with pytest.raises(DivergenceError, match=r'"fit".*at iteration 2.*gone on to iteration 5'):
         solver.step(20)
     assert solver.iter == 5
     assert not files_here()
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_script_that_reads_a_result_learns_of_a_nan_loss_and_has_the_cpus_weights(rule):
+    def state():
+        solver = make_solver(rule)
+        solver.step(2)
+        weights = solver.net.params["fit"][0]
+        weights.data[0, 0] = 1e30
+        with pytest.raises(DivergenceError, match=r'"misfit".*at iteration 2: the loss is inf'):
+            solver.step(5)
+            weights.data.copy()
+        weights.data[0, 0] = 0
+        before = weights_of(solver.net)
+        solver.step(1)
+        assert (weights_of(solver.net) != before).all()
+        return [before]
+
+    ours = state()
+    with on_cpu():
+        assert_same(ours, state())
+
+
+def test_one_bad_batch_is_reported_even_if_the_latest_is_good():
+    solver = make_solver("display: 2", feed(3, 1) + judged("data"))
+    data = np.ones((3 * BATCH, 3, 1, 1))
+    data[BATCH] = np.nan
+    solver.net.set_input_arrays(data, np.zeros(len(data)))
+    with pytest.raises(DivergenceError, match=r"at iteration 1.*latest batch gives finite values"):
+        solver.step(3)
+    assert np.isfinite(weights_of(solver.net)).all()
+
+
+def test_a_host_layer_does_not_make_the_losses_come_back():
+    solver = fed_solver(feed(1, 4) + conv("a", "data", 2, 1) + layer("b", "MVN", "a") + judged("b"))
+    solver.step(1)
+    solver.step(1)
+    assert len(solver._losses._waiting) == 2
 
 
 def test_a_displayed_nan_loss_names_its_layer_before_the_update():

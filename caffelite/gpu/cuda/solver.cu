@@ -58,9 +58,11 @@ DEVICE real step(Rule rule, real g, real rate, real m, real m2, real delta, real
 }
 
 // Scales the gradients, further down if the optional `norm` exceeds clip_norm; adds the decay;
-// updates histories and weights; and leaves the step in the diff.
+// updates histories and weights; and leaves the step in the diff. Does nothing if the optional
+// `diverged` is set.
 KERNEL update(unsigned count, const Piece *pieces, Rule rule, unsigned l1, Factors f,
-              const double *norm) {
+              const double *norm, const unsigned *diverged) {
+    if (diverged && *diverged) return;
     const real scale = f.gradient_scale * (norm && *norm > f.clip_norm ? f.clip_norm / *norm : 1.0);
     const real m = f.momentum, m2 = f.momentum2, delta = f.delta;
     for (unsigned p = blockIdx.x; p < count; p += gridDim.x) {
@@ -79,10 +81,12 @@ KERNEL update(unsigned count, const Piece *pieces, Rule rule, unsigned l1, Facto
     }
 }
 
-// losses[entry] += weight * the sum of a top. One group.
+// losses[entry] += weight * the sum of a top, and sets `diverged` unless that is finite. One group.
 KERNEL add_loss(REDUCTION, unsigned count, const real *top, double weight, unsigned entry,
-                double *losses) {
+                double *losses, unsigned *diverged) {
     Sums total = {0, 0};
     FOR_EACH_TERM(i, count) total.first += top[i];
-    if (HOLDS_TOTALS(total)) losses[entry] += weight * total.first;
+    if (!HOLDS_TOTALS(total)) return;
+    losses[entry] += weight * total.first;
+    if (isnan(losses[entry]) || isinf(losses[entry])) *diverged = 1;
 }
