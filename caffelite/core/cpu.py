@@ -16,7 +16,7 @@ __all__ = ["get_num_threads", "set_num_threads"]
 
 # Instruction sets whose kernels have passed the tests, on hardware or emulated. Any other runs
 # only when CAFFELITE_ISA names it.
-TESTED_ISAS = ("baseline", "avx2", "neon")
+TESTED_ISAS = ("baseline", "avx2", "avx512", "neon")
 
 
 def set_num_threads(count: int) -> None:
