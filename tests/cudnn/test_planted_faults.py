@@ -141,6 +141,13 @@ extern "C" __global__ void no_barrier(float* x) {
     if (threadIdx.x == 0) value = blockIdx.x;
     x[threadIdx.x] += value != blockIdx.x;
 }
+__device__ void count_on(unsigned neighbour, unsigned* ran, float* x) {
+    if (neighbour < gridDim.x && !ran[neighbour]) x[0] = 1;
+    ran[blockIdx.x] = 1;
+}
+__device__ unsigned ran_up[4], ran_down[4];
+extern "C" __global__ void blocks_upwards(float* x) { count_on(blockIdx.x - 1, ran_up, x); }
+extern "C" __global__ void blocks_downwards(float* x) { count_on(blockIdx.x + 1, ran_down, x); }
 """
 
 
@@ -151,10 +158,12 @@ extern "C" __global__ void no_barrier(float* x) {
         ("misaligned", "misaligned address"),
         ("deadlock", "deadlock"),
         ("no_barrier", "stale"),
+        ("blocks_upwards", "stale"),
+        ("blocks_downwards", "stale"),
     ],
 )
 def test_a_faulty_kernel(stream, caught, name, message):
     x = DeviceArray.from_numpy(np.zeros(64, np.float32))
     with caught(message):
         Module(FAULTY_KERNELS).kernel(name).launch(stream, 4, 64, x)
-        assert not x.to_numpy(stream).any(), "stale shared memory"
+        assert not x.to_numpy(stream).any(), "stale memory"

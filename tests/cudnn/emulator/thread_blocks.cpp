@@ -97,6 +97,13 @@ void abandon_block(const char* reason) {
     for (Fiber& fiber : fibers) fiber.started = fiber.busy = false;
 }
 
+// Odd blocks downwards, then even ones upwards: a GPU promises no order, so no block may count on
+// either neighbour having run, or on block 0 being the first.
+unsigned block_at(unsigned turn, unsigned blocks) {
+    unsigned odd = blocks / 2;
+    return turn < odd ? 2 * (odd - turn) - 1 : 2 * (turn - odd);
+}
+
 void run_block() {
     // The order of threads alternates, so that a missing barrier shows whichever way it points.
     reversed = !reversed;
@@ -144,7 +151,10 @@ const char* run_grid(const unsigned* extents, void (*body)(void**), void** argum
     kernel = body, kernel_arguments = arguments, failure = nullptr;
     for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z)
         for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
-            for (blockIdx.x = 0; blockIdx.x < gridDim.x && !failure; ++blockIdx.x) run_block();
+            for (unsigned turn = 0; turn < gridDim.x && !failure; ++turn) {
+                blockIdx.x = block_at(turn, gridDim.x);
+                run_block();
+            }
     return failure;
 }
 
