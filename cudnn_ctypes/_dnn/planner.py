@@ -105,9 +105,16 @@ class Planner(NamedTuple):
         objections: Counter[str] = Counter()
         try:
             for candidate in self._ranked(problem, handle, objections):
-                if _reserved(handle, candidate):
-                    return candidate.plan
-                objections["out of memory"] += 1
+                if not _reserved(handle, candidate):
+                    objections["out of memory"] += 1
+                    continue
+                if objections["out of memory"]:
+                    _logger.warning(
+                        "No memory for the workspace of the best plan for %s. Taking %s, which "
+                        "may be much slower and round differently.",
+                        *(problem, candidate.plan.name),
+                    )
+                return candidate.plan
         except NotSupportedError as error:
             objections[str(error)] += 1
         reasons = ", ".join(f"{reason}: {count}" for reason, count in objections.items())

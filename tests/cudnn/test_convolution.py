@@ -195,12 +195,13 @@ def test_bound_calls_follow_the_shared_workspace_as_it_grows(handle, emulator, a
     run.check(calls)
 
 
-def test_a_plan_whose_workspace_does_not_fit_gives_way_to_the_next(handle, emulator):
+def test_a_plan_whose_workspace_does_not_fit_gives_way_to_the_next(handle, emulator, caplog):
     run = Run(handle, CASES["caffe"], api="legacy")
     gc.collect()
     emulator.memory_bytes = emulator.used_bytes
     run.check()
     assert handle.workspace_bytes == 0
+    assert "No memory for the workspace of the best plan for the forward pass" in caplog.text
 
 
 def test_no_memory_for_any_workspace_is_out_of_memory(handle, emulator, monkeypatch):
