@@ -37,6 +37,7 @@ test-gpu:
 	PYTHON=$(PYTHON) bash tools/test-gpu.sh
 
 bench-gpu:
+	$(PYTHON) setup.py -q build_ext --inplace
 	$(PYTHON) -m benchmarks.gpu_nets
 
 # Cases recorded from real Caffe and from published models, kept outside the repository.

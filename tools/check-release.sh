@@ -24,7 +24,7 @@ install() {
 run_tests() {
   git clone -q "$repository" "$work/$1/tree"
   (cd "$work/$1/tree" && rm -r caffelite cudnn_ctypes &&
-    PATH="$work/$1/venv/bin:$PATH" python -m pytest -q -n 2 -m "not checkout")
+    PATH="$work/$1/venv/bin:$PATH" python -m pytest -q -n 2)
 }
 
 git clone -q "$repository" "$work/source"
