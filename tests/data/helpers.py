@@ -2,6 +2,7 @@
 
 import os
 import signal
+import struct
 import traceback
 from pathlib import Path
 
@@ -27,6 +28,11 @@ def datum(pixels, label=0):
     values = {"data": pixels.tobytes()} if pixels.dtype == np.uint8 else {"float_data": pixels.flat}
     message = Datum(channels=channels, height=height, width=width, label=label, **values)
     return message.SerializeToString()
+
+
+def idx(array):
+    header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
+    return header + array.astype(np.uint8).tobytes()
 
 
 def numbered(count, shape=(3, 6, 7)):

@@ -1,6 +1,5 @@
 import gzip
 import os
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from tests.data.helpers import (
     BACKENDS,
     datum,
     feed,
+    idx,
     make_net,
     picture,
     read_database,
@@ -141,10 +141,6 @@ def test_compute_image_mean(backend, caplog):
 def test_compute_image_mean_over_mixed_sizes(refusal):
     write_database([datum(picture(0)), datum(picture(1, (3, 1, 7)))])
     assert '"00000001" of "db" is 3 x 1 x 7' in refusal("compute_image_mean db mean.binaryproto")
-
-
-def idx(array):
-    return struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
 
 
 IMAGES, LABELS = idx(picture(0, (3, 4, 5))), idx(np.array([7, 0, 9], np.uint8))

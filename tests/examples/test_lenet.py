@@ -1,19 +1,13 @@
 import gzip
-import struct
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
 from caffelite.cli.demo.files import load_sample
+from tests.data.helpers import idx
 from tests.examples.printed import number_after
-
-
-def idx(array):
-    header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
-    return header + array.astype(np.uint8).tobytes()
 
 
 def test_it_learns_from_plain_and_gzipped_files_and_plots(run_example):
