@@ -23,7 +23,7 @@ install() {
 # The tests, from a copy of the tree that lacks the packages, so that the installed ones run.
 run_tests() {
   git clone -q "$repository" "$work/$1/tree"
-  (cd "$work/$1/tree" && rm -r caffelite cudnn_ctypes &&
+  (cd "$work/$1/tree" && find caffelite cudnn_ctypes -type f ! -name caffe.proto -delete &&
     PATH="$work/$1/venv/bin:$PATH" python -m pytest -q -n 2)
 }
 
