@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from caffelite.core import context
+from caffelite.core import storage as storage_module
 from caffelite.core.blob import Blob
 from caffelite.core.storage import HOST, Copy, Form, Shape, Storage, aligned_zeros, swap_last_axes
 
@@ -103,14 +104,21 @@ class WhenChanged:
     It keeps packed, folded or uploaded weights current. Kept on the layer, it outlives steps.
     """
 
-    __slots__ = ("_update", "_versions", "sources")
+    __slots__ = ("_checked_at", "_update", "_versions", "sources")
 
     def __init__(self, sources: Iterable[Blob], update: Call) -> None:
         self.sources, self._update = tuple(sources), update
         self._versions: list[int] | None = None
+        self._checked_at: tuple[int, int] | None = None
 
     def __call__(self) -> None:
-        versions = [blob.data_storage.version() for blob in self.sources]
+        # Asking hundreds of blobs, which the kernels have pushed out of the caches, is slow.
+        now = context.now, storage_module.latest_watched_version
+        if now == self._checked_at:
+            return
+        storages = [blob.data_storage for blob in self.sources]
+        versions = [storage.version() for storage in storages]
         if versions != self._versions:
             self._update()
             self._versions = versions
+        self._checked_at = now if all(map(Storage.watch, storages)) else None

@@ -21,6 +21,7 @@ Shape = tuple[int, ...]
 
 _ALIGNMENT = 64
 _versions = itertools.count(1)  # Shared, so a version also tells one Storage from another.
+latest_watched_version = 0  # Of any Storage that `watch` was called on.
 
 
 class Form(enum.IntEnum):
@@ -90,6 +91,7 @@ class Storage:
         "_recipe",
         "_valid",
         "_version",
+        "_watched",
         "capacity",
         "dtype",
         "inspected",
@@ -101,7 +103,7 @@ class Storage:
         self._in_a_recipe = False  # As the result or as a source, now or earlier.
         self._buffers: dict[Form, Any] = {}
         self._valid: tuple[Copy, ...] = ()  # With none valid and no recipe, all values are zero.
-        self._version = 0
+        self._version, self._watched = 0, False
         self._lease: weakref.ref[_Lease] | None = None
         self._fingerprint: int | None = None
         self._recipe: Callable[[Storage], None] | None = None
@@ -135,7 +137,7 @@ class Storage:
 
     def after_write(self, copy: Copy) -> None:
         """Make a copy the only valid one, and show its values to any arrays that scripts hold."""
-        self._version = next(_versions)
+        self._take_new_version()
         self._valid = (copy,)
         self._recipe = None
         if self._lease is not None:
@@ -145,7 +147,8 @@ class Storage:
         """Set all values to zero. The work is done later, in the form that is next asked for."""
         self.before_write()
         self._valid, self._recipe = (), None
-        self._version = self._version and next(_versions)
+        if self._version:
+            self._take_new_version()
         if self._lease is not None:
             self._publish()
 
@@ -154,6 +157,20 @@ class Storage:
         if self._lease is not None:
             self._notice_script_writes()
         return self._version
+
+    def watch(self) -> bool:
+        """Have every new version show in `latest_watched_version`.
+
+        Returns False while that is not enough, because a script may write unnoticed.
+        """
+        self._watched = True
+        return self._lease is None
+
+    def _take_new_version(self) -> None:
+        global latest_watched_version
+        self._version = next(_versions)
+        if self._watched:
+            latest_watched_version = self._version
 
     def holds(self, copy: Copy) -> bool:
         """Whether this copy can be read with no conversion."""
@@ -199,7 +216,8 @@ class Storage:
                 return
         else:
             self._lease = None  # Its last write may have come after our last look.
-        self._valid, self._version = (HOST,), next(_versions)
+        self._valid = (HOST,)
+        self._take_new_version()
 
     # Deferred values
 
@@ -213,7 +231,8 @@ class Storage:
 
     def defer(self, recipe: Callable[[Storage], None]) -> None:
         """Leave the values uncomputed; `recipe(self)` writes them if they are ever needed."""
-        self._valid, self._recipe, self._version = (), recipe, next(_versions)
+        self._valid, self._recipe = (), recipe
+        self._take_new_version()
 
     def forget_recipe(self) -> None:
         """Drop deferred values, because a pass is about to replace them."""

@@ -96,7 +96,7 @@ class ConvolutionBinder:
         to_image: bool,
         stages: dict[str, Any],
     ) -> str:
-        weights, slides = step.read(layer.blobs[0]).reshape(self._shape), self._to_grid
+        weights, slides = layer.blobs[0].data_storage.view(self._shape, Form.HOST), self._to_grid
         if to_image:
             weights, slides = weights.swapaxes(1, 2)[..., ::-1, ::-1], self._to_image
         training = layer.needs_backward and layer.learns(0)
@@ -121,7 +121,12 @@ class ConvolutionBinder:
             self._packed, self._packed_from = {}, origin
         if (to_image, method) not in self._packed:
             filters = PackedFilters(weights, method)
-            self._packed[to_image, method] = filters, WhenChanged([blob], filters)
+
+            def repack() -> None:
+                blob.read()  # Brings the buffer up to date. A step need not do so in every pass.
+                filters()
+
+            self._packed[to_image, method] = filters, WhenChanged([blob], repack)
         return self._packed[to_image, method]
 
 

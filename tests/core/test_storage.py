@@ -101,3 +101,37 @@ def test_zeroing_reaches_every_copy():
     blob.zero_diff()
     step()
     assert not copy.diff.any()
+
+
+def _write_through_a_lease_that_dies(blob, settle):
+    values = blob.data
+    settle()
+    values[...] = 2
+
+
+@pytest.mark.parametrize(
+    "change, expected",
+    [
+        (lambda blob, _: blob.overwrite().fill(2), 2),
+        (lambda blob, _: blob.data.fill(2), 2),
+        (_write_through_a_lease_that_dies, 2),
+        (lambda blob, _: blob.data_storage.fill_zero(), 0),
+        (lambda blob, _: blob.data_storage.defer(lambda _: blob.overwrite().fill(2)), 2),
+        (lambda blob, _: blob.share_data(Blob(3)), 0),
+        (lambda blob, _: blob.reshape(4), 0),
+    ],
+)
+def test_cache_that_has_settled_notices_every_kind_of_change(change, expected):
+    blob, seen = Blob(3), []
+    blob.overwrite().fill(1)
+    refresh = WhenChanged([Blob(1), blob], lambda: seen.append(blob.read()[0]))
+
+    def settle():
+        for _ in range(3):
+            refresh()
+
+    settle()
+    assert seen == [1]
+    change(blob, settle)
+    refresh()
+    assert seen[-1] == expected

@@ -260,7 +260,7 @@ def test_filters_are_packed_when_they_change_and_not_when_the_input_size_does(mo
     packings = []
 
     def counted(sources, update):
-        if not isinstance(update, binder.PackedFilters):
+        if sources != layer.blobs[:1]:
             return WhenChanged(sources, update)
         return WhenChanged(sources, lambda: packings.append(update()))
 

@@ -19,7 +19,8 @@ struct plan {
     int64_t group_panels, panels, panel_depth;
     int64_t phases_x, phases, phase_pixels;
     int64_t pixel_parts, panel_parts, most_pixels;
-    bool joins_taps; /* A run is a row of taps. */
+    bool joins_taps;    /* A run is a row of taps. */
+    bool keeps_weights; /* They are few, and stay in cache from task to task. */
 };
 
 /* The pixels of one task. */
@@ -168,12 +169,23 @@ INLINE void convolve_tile(int rows, int vectors, const struct forward_job *job,
 }
 
 INLINE void convolve_panel(int vectors, const struct forward_job *job, const struct table *table,
-                           const struct panel *panel, struct lookahead ahead)
+                           const struct panel *panel, struct lookahead *ahead)
 {
     for (int64_t pixel = 0, rows; pixel < table->pixels; pixel += rows) {
         rows = tile_rows(table->pixels - pixel);
-        WITH_ROWS(rows, convolve_tile, vectors, job, table, panel, pixel, &ahead)
+        WITH_ROWS(rows, convolve_tile, vectors, job, table, panel, pixel, ahead)
     }
+}
+
+/* The pixels after this task's, as a rule the next task's, spread over the work of all panels. */
+static struct lookahead next_pixels(const struct plan *plan, const struct table *table,
+                                    int64_t panels)
+{
+    const struct correlation *c = &plan->job->correlation;
+    int64_t bytes = TILE_ROWS * c->x.stride * c->input.stride * sizeof(float);
+    int64_t prefetches = panels * plan->panel_depth * ceil_div(PANEL_WIDTH, LINE_FLOATS);
+    const float *last = table->runs ? table->sources[table->runs * table->pixels - 1] : NULL;
+    return (struct lookahead){(uintptr_t)last, min64(CACHE_LINE, ceil_div(bytes, prefetches))};
 }
 
 static __attribute__((noinline)) void convolve_panels(const struct plan *plan,
@@ -183,7 +195,8 @@ static __attribute__((noinline)) void convolve_panels(const struct plan *plan,
     int64_t group = panels.first / plan->group_panels;
     int64_t column = panels.first % plan->group_panels * PANEL_WIDTH;
     struct panel next = panel_at(plan, group, column);
-    struct lookahead ahead = look_ahead(NULL, table->pixels);
+    struct lookahead ahead = plan->keeps_weights ? next_pixels(plan, table, panels.count)
+                                                 : look_ahead(NULL, table->pixels);
     for (int64_t done = 0; done < panels.count; done++) {
         struct panel panel = next;
         if ((column += PANEL_WIDTH) >= plan->outputs) {
@@ -191,8 +204,9 @@ static __attribute__((noinline)) void convolve_panels(const struct plan *plan,
             group = group + 1 < plan->job->correlation.groups ? group + 1 : 0;
         }
         next = panel_at(plan, group, column);
-        ahead.address = (uintptr_t)next.weights;
-        WITH_VECTORS(panel_vectors(panel.columns), convolve_panel, plan->job, table, &panel, ahead)
+        if (!plan->keeps_weights)
+            ahead.address = (uintptr_t)next.weights;
+        WITH_VECTORS(panel_vectors(panel.columns), convolve_panel, plan->job, table, &panel, &ahead)
     }
 }
 
@@ -227,7 +241,7 @@ static void cut_into_tasks(struct plan *plan)
 {
     const struct correlation *c = &plan->job->correlation;
     int64_t weights = ceil_div(plan->panels * PANEL_WIDTH * plan->panel_depth, plan->phases);
-    bool cached = weights <= CACHE_FLOATS / 2;
+    bool cached = plan->keeps_weights = weights <= CACHE_FLOATS * 3 / 4;
     int64_t pixels = cached ? TASK_WORK / weights : CACHE_FLOATS / plan->inputs;
     pixels = min64(max64(pixels, FEW_PIXELS), MANY_PIXELS);
     pixels = min64(pixels, ceil_div(MOST_TABLE_ENTRIES, c->y.kernel * c->x.kernel));
