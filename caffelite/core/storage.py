@@ -7,6 +7,7 @@ import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,7 +108,7 @@ class Storage:
         self._lease: weakref.ref[_Lease] | None = None
         self._fingerprint: int | None = None
         self._recipe: Callable[[Storage], None] | None = None
-        self._dependents: tuple[weakref.ref[Storage], ...] = ()
+        self._dependents: list[weakref.ref[Storage]] = []
 
     # Access by built-in code
 
@@ -226,8 +227,12 @@ class Storage:
         reference, self._in_a_recipe = weakref.ref(self), True
         for source in sources:
             source._in_a_recipe = True
-            others = (r for r in source._dependents if r is not reference and r() is not None)
-            source._dependents = (*others, reference)
+            # Edited one entry at a time: nets in other threads may share these weights.
+            for dead in [r for r in source._dependents if r() is None]:
+                with suppress(ValueError):
+                    source._dependents.remove(dead)
+            if reference not in source._dependents:
+                source._dependents.append(reference)
 
     def defer(self, recipe: Callable[[Storage], None]) -> None:
         """Leave the values uncomputed; `recipe(self)` writes them if they are ever needed."""
@@ -243,7 +248,7 @@ class Storage:
         recipe, self._recipe = self._recipe, None
         if recipe is not None:
             # These are the very values that dependents count on, so they need no warning.
-            dependents, self._dependents = self._dependents, ()
+            dependents, self._dependents = self._dependents, []
             try:
                 recipe(self)
             finally:
