@@ -17,6 +17,8 @@ DESCRIPTOR = _descriptor_pool.DescriptorPool().AddSerializedFile(_schema)
 for _name, _message in DESCRIPTOR.message_types_by_name.items():
     globals()[_name] = _message_factory.GetMessageClass(_message)
     globals()[_name].__module__ = __name__  # Where pickle looks for the class.
+    for _nested in _message.nested_types:  # protobuf 4.22 crashes on one that has no class yet.
+        setattr(globals()[_name], _nested.name, _message_factory.GetMessageClass(_nested))
     # Converters read the descriptors by the private names that protoc gives them.
     globals()[f"_{_name.upper()}"] = _message
     globals().update((f"_{_name}_{each.name}".upper(), each) for each in _message.enum_types)
