@@ -95,9 +95,9 @@ static inline int64_t tasks_worth(double multiplications)
 static inline int64_t parts_for_threads(int64_t tasks, int64_t most)
 {
     int64_t threads = thread_count();
-    if (threads == 1 || tasks >= 8 * threads)
+    if (threads == 1 || tasks >= 16 * threads)
         return 1;
-    int64_t parts = max64(1, min64(ceil_div(4 * threads, tasks), most));
+    int64_t parts = max64(1, min64(ceil_div(8 * threads, tasks), most));
     for (int64_t even = parts; even <= min64(2 * parts, most); even++)
         if (tasks * even % threads == 0)
             return even;
