@@ -8,11 +8,14 @@ KERNEL_SOURCES := setup.py $(shell find pyx -type f)
 .PHONY: demo test lint test-sanitize test-aarch64 test-cudnn test-gpu test-outside \
 	bench bench-gpu check-release docs clean
 
+# Tests and linters start other programs of the environment, such as mpiexec.
+test lint test-cudnn test-outside: export PATH := $(BIN):$(PATH)
+
 demo: $(VENV)/.built
 	$(BIN)/caffelite demo
 
 test: $(VENV)/.test
-	PATH="$(BIN):$$PATH" $(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
