@@ -179,7 +179,8 @@ def _copy(message: Message, source: object) -> None:
             f"not {type(source).__name__}"
         )
     if source.DESCRIPTOR is message.DESCRIPTOR:
-        message.CopyFrom(source)
+        # Not CopyFrom: in protobuf 4 it fails on a missing required field, which we report better.
+        message.MergeFromString(source.SerializePartialToString())
     else:  # Another caffe_pb2 may be a fork's: its field names agree with ours, its numbers not.
         parse_text(text_format.MessageToString(source), message)
 

@@ -65,7 +65,8 @@ class Draw:
         tops = [f"y{index}" for index in range(self.tops)]
         if tops and names and rng.random() < 0.15:
             tops[0] = names[0]
-        net.layer.add(name="it", bottom=names, top=tops).MergeFrom(self.param)
+        settings = self.param.SerializePartialToString()  # Required fields may be missing.
+        net.layer.add(name="it", bottom=names, top=tops).MergeFromString(settings)
         if tops and rng.random() < 0.3:
             net.layer.add(name="after", type="ReLU", bottom=tops[:1], top=tops[:1])
         return net
