@@ -28,7 +28,8 @@ _OTHER_READERS = {
     "recurrent_param": "RNN LSTM",
     "relu_param": "ReLU6",
     "softmax_param": "SoftmaxWithLoss",
-    "transform_param": "Data ImageData WindowData HDF5Data MemoryData",
+    # Published SSDs give DetectionOutput one for the fork's `visualize`; it is no mistake.
+    "transform_param": "Data ImageData WindowData HDF5Data MemoryData DetectionOutput",
 }
 
 # The fields that forks add to Caffe's blocks, and the types that apply them. Others refuse them.
