@@ -44,11 +44,6 @@ cdef class Hash(Call):
         return hash_bytes[self.isa](self.bytes, self.size, &self.value)
 
 
-def transpose(src, dst):
-    """Run a Transpose once."""
-    Transpose(src, dst)()
-
-
 def fingerprint(array):
     """A 64-bit hash of all the bytes of a contiguous array."""
     cdef Hash call = Hash(array)

@@ -79,12 +79,12 @@ class Blob:
         """A writable view of the values. It stays live, and keeps its memory alive."""
         if self.on_data_taken is not None:
             self.on_data_taken()
-        return self.data_storage.lend()[: self._count].reshape(self._shape)
+        return self.data_storage.lend(self._shape)
 
     @property
     def diff(self) -> Array:
         """A writable view of the gradients, live like `data`."""
-        return self.diff_storage.lend()[: self._count].reshape(self._shape)
+        return self.diff_storage.lend(self._shape)
 
     @property
     def shape(self) -> Shape:

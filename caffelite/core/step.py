@@ -11,7 +11,7 @@ import numpy as np
 from caffelite.core import context
 from caffelite.core import storage as storage_module
 from caffelite.core.blob import Blob
-from caffelite.core.storage import HOST, Copy, Form, Shape, Storage, aligned_zeros, swap_last_axes
+from caffelite.core.storage import HOST, Copy, Form, Shape, Storage, aligned_zeros, bind_swap
 
 Call = Callable[[], object]
 
@@ -66,6 +66,19 @@ class Step:
         self.read_diff(blob, form)
         return self.overwrite_diff(blob, form)
 
+    def fill_first(self, stand_in: Blob, source: Blob) -> Step:
+        """Begin by copying a blob to one that the step reads, straight into the form it reads."""
+        storage = stand_in.data_storage
+        (copy,) = {copy for read, copy in self.reads if read is storage}
+        self.reads = [read for read in self.reads if read[0] is not storage]
+        values, target = self.read(source), self.overwrite(stand_in, copy.form)
+        if copy is HOST:
+            self.calls.insert(0, partial(np.copyto, target, values))
+        else:
+            target = storage.view(copy.extent, copy.form)
+            self.calls.insert(0, bind_swap(values.reshape(copy.extent), target))
+        return self
+
     def _write(self, storage: Storage, shape: Shape, form: Form) -> Any:
         self.writes.append((storage, Copy.of(shape, form)))
         return storage.view(shape, form)
@@ -85,7 +98,7 @@ class Step:
         self.reads.append((storage, HOST))
         source = storage.view(extent, Form.HOST)
         target = aligned_zeros(source.size, source.dtype).reshape(extent[0], extent[2], extent[1])
-        self.calls.insert(0, lambda: swap_last_axes(source, target))
+        self.calls.insert(0, bind_swap(source, target))
         return target.reshape(shape[0], *shape[2:], shape[1])
 
 

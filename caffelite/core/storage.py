@@ -8,12 +8,14 @@ import math
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
+from pickle import PickleBuffer
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from caffelite._kernels.layout import fingerprint, transpose
+from caffelite._kernels.layout import Transpose, fingerprint
 from caffelite.core import context
 from caffelite.errors import LimitError, UsageError
 
@@ -22,6 +24,7 @@ Shape = tuple[int, ...]
 
 _ALIGNMENT = 64
 _versions = itertools.count(1)  # Shared, so a version also tells one Storage from another.
+_UNNUMBERED = -1  # A new version gets its number when it is asked for, which most never are.
 latest_watched_version = 0  # Of any Storage that `watch` was called on.
 
 
@@ -65,15 +68,9 @@ def aligned_zeros(count: int, dtype: Any = np.float32) -> Array:
     return aligned
 
 
-class _Lease:
-    """The base of every array given to a script: it lives exactly as long as any of them.
-
-    An ndarray cannot serve, since numpy skips over ndarray bases when it makes a view of a view.
-    """
-
-    def __init__(self, buffer: Array) -> None:
-        self._buffer = buffer
-        self.__array_interface__ = buffer.__array_interface__
+# The base of every array given to a script, so it lives exactly as long as any of them. It only
+# passes a buffer on. An ndarray or a memoryview would not do: numpy looks past those for a base.
+_Lease = PickleBuffer
 
 
 class Storage:
@@ -90,6 +87,7 @@ class Storage:
         "_in_a_recipe",
         "_lease",
         "_recipe",
+        "_swaps",
         "_valid",
         "_version",
         "_watched",
@@ -103,6 +101,7 @@ class Storage:
         self.inspected = False  # A script's look at it has made a recipe run.
         self._in_a_recipe = False  # As the result or as a source, now or earlier.
         self._buffers: dict[Form, Any] = {}
+        self._swaps: dict[Form, tuple[Copy, Callable[[], object]]] = {}  # The latest into a form.
         self._valid: tuple[Copy, ...] = ()  # With none valid and no recipe, all values are zero.
         self._version, self._watched = 0, False
         self._lease: weakref.ref[_Lease] | None = None
@@ -138,9 +137,9 @@ class Storage:
 
     def after_write(self, copy: Copy) -> None:
         """Make a copy the only valid one, and show its values to any arrays that scripts hold."""
-        self._take_new_version()
-        self._valid = (copy,)
-        self._recipe = None
+        self._valid, self._recipe, self._version = (copy,), None, _UNNUMBERED
+        if self._watched:
+            self._announce()
         if self._lease is not None:
             self._publish()
 
@@ -157,6 +156,8 @@ class Storage:
         """A number that differs whenever the values may differ; 0 if they were never written."""
         if self._lease is not None:
             self._notice_script_writes()
+        if self._version == _UNNUMBERED:
+            self._version = next(_versions)
         return self._version
 
     def watch(self) -> bool:
@@ -168,10 +169,13 @@ class Storage:
         return self._lease is None
 
     def _take_new_version(self) -> None:
-        global latest_watched_version
-        self._version = next(_versions)
+        self._version = _UNNUMBERED
         if self._watched:
-            latest_watched_version = self._version
+            self._announce()
+
+    def _announce(self) -> None:
+        global latest_watched_version
+        latest_watched_version = self._version = next(_versions)
 
     def holds(self, copy: Copy) -> bool:
         """Whether this copy can be read with no conversion."""
@@ -183,20 +187,21 @@ class Storage:
 
     # Access by scripts
 
-    def lend(self) -> Array:
-        """The host copy, flat, for a script that may write through it at any later time."""
+    def lend(self, shape: Shape) -> Array:
+        """The host copy, for a script that may write through it at any later time."""
         if self._in_a_recipe:
             context.tick()  # The plan has to know.
             involved = (self, *(reference() for reference in self._dependents))
             self.inspected |= any(storage and storage._recipe for storage in involved)
         self.before_read(HOST)
         self.before_write()
-        lease = self._lease and self._lease()
+        lease: Any = self._lease and self._lease()
         if lease is None:
             lease = _Lease(self._buffer(Form.HOST))
             self._lease = weakref.ref(lease)
-        self.after_write(HOST)
-        return np.asarray(lease)
+        self._take_new_version()
+        self._valid, self._fingerprint = (HOST,), None
+        return np.ndarray(shape, self.dtype, lease)
 
     @property
     def leased(self) -> bool:
@@ -296,23 +301,28 @@ class Storage:
             self._buffer(form).fill(0)
 
     def _convert_to_host(self, copy: Copy) -> None:
-        host = self.view(copy.extent, Form.HOST)
         if copy.form is Form.DEVICE:
-            self._buffer(Form.DEVICE).download(host)
+            self._buffer(Form.DEVICE).download(self.view(copy.extent, Form.HOST))
         else:
-            swap_last_axes(self.view(copy.extent, copy.form), host)
+            self._swap(copy, Form.CHANNELS_LAST, Form.HOST)
 
     def _convert_from_host(self, copy: Copy) -> None:
-        host = self.view(copy.extent, Form.HOST)
         if copy.form is Form.DEVICE:
-            self._buffer(Form.DEVICE).upload(host)
+            self._buffer(Form.DEVICE).upload(self.view(copy.extent, Form.HOST))
         else:
-            swap_last_axes(host, self.view(copy.extent, copy.form))
+            self._swap(copy, Form.HOST, Form.CHANNELS_LAST)
+
+    def _swap(self, copy: Copy, source: Form, target: Form) -> None:
+        """Inputs and outputs convert in every pass, so the call is kept."""
+        latest = self._swaps.get(target)
+        if latest is None or latest[0] != copy:
+            call = bind_swap(self.view(copy.extent, source), self.view(copy.extent, target))
+            latest = self._swaps[target] = copy, call
+        latest[1]()
 
 
-def swap_last_axes(source: Array, target: Array) -> None:
-    """target[n, b, a] = source[n, a, b]."""
+def bind_swap(source: Array, target: Array) -> Callable[[], object]:
+    """A call that sets target[n, b, a] = source[n, a, b]."""
     if source.itemsize == 4:
-        transpose(source, target)
-    else:
-        target[...] = source.swapaxes(1, 2)
+        return Transpose(source, target)
+    return partial(np.copyto, target, source.swapaxes(1, 2))

@@ -91,15 +91,12 @@ class Net:
         return self._run([self._entry(name) for name in outputName] or self._entries[-1:])
 
     def _run(self, wanted: list[Entry]) -> tuple[Array, ...]:
-        self._lock.acquire(wait=True)
-        try:
+        with self._lock.taken(wait=True):
             start, engine = time.perf_counter_ns(), self._engine()
             self._feed(engine)
             results = _outputs(engine, wanted)
             self._nanoseconds = time.perf_counter_ns() - start
             return results
-        finally:
-            self._lock.release()
 
     def _feed(self, engine: Engine) -> None:
         """Before every pass, since a layer may have run in place on an input."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -133,10 +132,11 @@ class Net:
         first, last = self._layer_range(start, end)
         names = self.outputs if end is None else self._names_of(self._top_ids(last))
         wanted = self._blobs_named(names, blobs)
-        with self._exclusively(wait=bool(inputs)):
-            for blob, array in self._fitted(inputs, self._engine.input_names, "inputs"):
-                blob.overwrite()[...] = array
-            if not inputs:
+        with self._pass_lock.taken(wait=bool(inputs)):
+            if inputs:
+                for blob, array in self._fitted(inputs, self._engine.input_names, "inputs"):
+                    blob.overwrite()[...] = array
+            else:
                 self._input_watch.check()
             self._engine.forward(first, last)
             copies = self._pass_lock.used_by_workers
@@ -159,7 +159,7 @@ class Net:
         first, last = self._layer_range(end, start)
         names = self.inputs if end is None else self._names_of(self._bottom_ids(first))
         wanted = self._blobs_named(names, diffs)
-        with self._exclusively():
+        with self._pass_lock.taken():
             for blob, array in self._fitted(top_diffs, self._engine.output_names, "outputs"):
                 blob.overwrite_diff()[...] = array
             self._engine.backward(first, last)
@@ -175,7 +175,7 @@ class Net:
     ) -> dict[str, Array]:
         """`forward` over any number of rows, a batch at a time. The results are copies."""
         names = _as_names(blobs)
-        with self._exclusively(wait=True):
+        with self._pass_lock.taken(wait=True):
             batches = batching.Batches(inputs, self._batch_size(inputs))
             results = [batching.copied(self.forward(names, None, None, **b)) for b in batches]
             return batches.join(results)
@@ -188,7 +188,7 @@ class Net:
     ) -> tuple[dict[str, Array], dict[str, Array]]:
         """`forward` and `backward` over any number of rows of inputs and of output diffs."""
         blobs, diffs, values, gradients = _as_names(blobs), _as_names(diffs), [], []
-        with self._exclusively(wait=True):
+        with self._pass_lock.taken(wait=True):
             batches = batching.Batches(arrays, self._batch_size(arrays))
             for batch in batches:
                 inputs = {name: batch.pop(name) for name in self.inputs if name in batch}
@@ -198,7 +198,7 @@ class Net:
 
     def reshape(self) -> None:
         """Carry the inputs' shapes through the net without running it."""
-        with self._exclusively():
+        with self._pass_lock.taken():
             self._engine.reshape()
 
     def clear_param_diffs(self) -> None:
@@ -223,14 +223,6 @@ class Net:
 
     def after_backward(self, callback: Callback) -> None:
         self._engine.after_backward.append(callback)
-
-    @contextmanager
-    def _exclusively(self, wait: bool = False) -> Iterator[None]:
-        self._pass_lock.acquire(wait=wait)
-        try:
-            yield
-        finally:
-            self._pass_lock.release()
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warnings_given:
@@ -280,7 +272,7 @@ class Net:
 
     def copy_from(self, weights: Weights) -> None:
         """Load a caffemodel, binary or HDF5, into the layers whose names it has."""
-        with self._exclusively(wait=True):
+        with self._pass_lock.taken(wait=True):
             load_weights(weights, self._params_by_layer())
 
     load_hdf5 = copy_from
@@ -359,13 +351,13 @@ class Net:
 
     def _forward(self, first: int, last: int) -> float:
         self._require_layer_indices(first, last)
-        with self._exclusively():
+        with self._pass_lock.taken():
             self._engine.forward(first, last)
             return self._engine.loss(first, last)
 
     def _backward(self, last: int, first: int) -> None:
         self._require_layer_indices(first, last)
-        with self._exclusively():
+        with self._pass_lock.taken():
             self._engine.backward(first, last)
 
     def _require_layer_indices(self, first: int, last: int) -> None:

@@ -15,8 +15,11 @@ class PassLock:
         self._lock, self._pid = threading.RLock(), os.getpid()
         self.used_by_workers = False
 
-    def acquire(self, *, wait: bool) -> None:
-        """Only a call that brings its own inputs can `wait`: another's are in the blobs by then."""
+    def taken(self, *, wait: bool = False) -> PassLock:
+        """The lock, for a `with` to release.
+
+        Only a call that brings its own inputs can `wait`: another's are in the blobs by then.
+        """
         if self._pid != os.getpid():
             self._lock, self._pid = threading.RLock(), os.getpid()
         if not self._lock.acquire(blocking=wait):
@@ -24,8 +27,13 @@ class PassLock:
                 "another thread is running this net. Give each thread a net of its own "
                 "(share_with saves the memory), or pass the inputs to forward() as keywords."
             )
-        if threading.current_thread() is not threading.main_thread():
+        if threading.get_ident() != threading.main_thread().ident:
             self.used_by_workers = True
+        return self
 
-    def release(self) -> None:
+    # Not a generator with `contextmanager`, which would cost a small net a tenth of its time.
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
         self._lock.release()

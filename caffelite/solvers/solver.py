@@ -195,7 +195,7 @@ class Solver:
         with (
             self._ranks.failing_together(),
             signals.deferred() as watcher,
-            self._net._exclusively(),
+            self._net._pass_lock.taken(),
         ):
             self._check_edits()
             with self._losses.postponed():

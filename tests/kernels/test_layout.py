@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from caffelite._kernels import runtime
-from caffelite._kernels.layout import fingerprint, transpose
+from caffelite._kernels.layout import Transpose, fingerprint
 from caffelite.errors import ShapeError, UsageError
 
 SIDES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33]
@@ -21,7 +21,7 @@ LARGE = [
 
 def transposed(source):
     target = np.full(source.swapaxes(1, 2).shape, 7, source.dtype)
-    transpose(source, target)
+    Transpose(source, target)()
     return target
 
 
@@ -43,7 +43,7 @@ def test_transpose_moves_every_bit_pattern(isa):
 )
 def test_transpose_refuses_arrays_that_do_not_fit(source, target, error, message):
     with pytest.raises(error, match=message):
-        transpose(source, target)
+        Transpose(source, target)()
 
 
 def test_fingerprint_is_the_same_for_any_threads_and_instruction_set(isa):

@@ -137,7 +137,7 @@ def test_a_pass_changes_no_layout(monkeypatch, name, phase):
     net, transposed = build(BODIES[name], phase), []
     run = train if phase == caffelite.TRAIN else caffelite.Net.forward
     run(net)
-    monkeypatch.setattr(storage, "transpose", lambda source, _: transposed.append(source.shape))
+    monkeypatch.setattr(storage.Storage, "_swap", lambda _, copy, *forms: transposed.append(copy))
     run(net)
     assert transposed == []
 

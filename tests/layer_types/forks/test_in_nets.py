@@ -53,9 +53,9 @@ def test_fusion_changes_no_blob(tmp_path):
 def test_only_the_input_changes_layout(monkeypatch):
     net, converted = caffelite.Net(MOBILE), []
     net.forward(x=X)
-    monkeypatch.setattr(storage, "swap_last_axes", lambda source, _: converted.append(source.shape))
+    monkeypatch.setattr(storage.Storage, "_swap", lambda _, copy, *forms: converted.append(copy))
     net.forward(x=X)
-    assert converted == [(2, 3, 24)]
+    assert [copy.extent for copy in converted] == [(2, 3, 24)]
 
 
 def test_gradients_do_not_depend_on_the_kernels(tmp_path):
