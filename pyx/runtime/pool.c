@@ -14,8 +14,8 @@
 #include "runtime/thread_state.h"
 
 enum {
-    SLOTS = 8,                 /* Jobs at one time. Further callers work alone. */
-    SPIN_NANOSECONDS = 200000, /* Bridges the gap between two layers; waking takes 10-50 us. */
+    SLOTS = 8,                  /* Jobs at one time. Further callers work alone. */
+    SPIN_NANOSECONDS = 1000000, /* Bridges the gap between two passes; waking takes 10-100 us. */
     PAUSES_PER_YIELD = 64,
 };
 
@@ -87,6 +87,14 @@ static bool claim(struct share *share, bool own, int64_t *task)
     return true;
 }
 
+static void *start_scratch(const struct job *job)
+{
+    void *scratch = reserve_task_scratch(job->scratch_bytes);
+    if (scratch)
+        memset(scratch, 0, job->scratch_bytes < CACHE_LINE ? job->scratch_bytes : CACHE_LINE);
+    return scratch;
+}
+
 static void work_on(struct slot *slot, int thread)
 {
     int share_count = slot->share_count;
@@ -95,7 +103,7 @@ static void work_on(struct slot *slot, int thread)
     for (int i = 0; i < share_count; i++) {
         int owner = (thread + i) % share_count;
         while (claim(&slot->shares[owner], owner == thread, &task)) {
-            if (finished++ == 0 && !(scratch = reserve_task_scratch(slot->job.scratch_bytes)))
+            if (finished++ == 0 && !(scratch = start_scratch(&slot->job)))
                 slot->status = KERNEL_OUT_OF_MEMORY;
             if (scratch)
                 slot->job.run(slot->job.arguments, task, scratch);
@@ -207,7 +215,7 @@ static int run_shared(struct slot *slot, struct job job, int64_t tasks, int thre
 
 static int run_alone(struct job job, int64_t tasks)
 {
-    void *scratch = reserve_task_scratch(job.scratch_bytes);
+    void *scratch = start_scratch(&job);
     if (!scratch)
         return KERNEL_OUT_OF_MEMORY;
     for (int64_t task = 0; task < tasks; task++)

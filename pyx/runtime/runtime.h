@@ -12,7 +12,9 @@ enum { CACHE_LINE = 64, MAX_THREADS = 256 };
 /* What kernels and parallel_for return. Statuses combine with `|`. */
 enum { KERNEL_OK = 0, KERNEL_OUT_OF_MEMORY = 1 };
 
-/* One task of a job. `scratch` is the running thread's: aligned to a cache line, not cleared. */
+/* One task of a job. `scratch` is the running thread's, and aligned to a cache line. It keeps its
+ * contents between that thread's tasks of one job. Its first line starts as zeros; the rest is not
+ * cleared. */
 typedef void (*task_fn)(const void *job, int64_t task, void *scratch);
 
 /* The module `runtime` owns the one instance, and lends it to the others in a capsule. */
