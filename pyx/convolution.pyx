@@ -9,7 +9,7 @@ include "call.pxi"
 import numpy as np
 
 
-cdef extern from "simd/convolution/convolution.h" nogil:
+cdef extern from "simd/convolution/separable.h" nogil:
     struct Slide "slide":
         int64_t kernel, stride, pad, dilation, spread
 
@@ -45,6 +45,9 @@ cdef extern from "simd/convolution/convolution.h" nogil:
         const float *packed
         Epilogue epilogue
 
+    struct separable_job:
+        forward_job expand, depthwise, project
+
     struct gradient_job:
         Correlation correlation
         int64_t tile
@@ -61,11 +64,14 @@ cdef extern from "simd/convolution/convolution.h" nogil:
         float *result
         int64_t rows, columns, depth
 
+    bint is_separable(const separable_job *job)
+
     int64_t (*packed_floats[])(const pack_job *job) noexcept nogil
     int (*pack_filters[])(const pack_job *job) noexcept nogil
     int (*direct_forward[])(const forward_job *job) noexcept nogil
     int (*winograd_forward[])(const forward_job *job) noexcept nogil
     int (*depthwise_forward[])(const forward_job *job) noexcept nogil
+    int (*separable_forward[])(const separable_job *job) noexcept nogil
     int (*direct_gradient[])(const gradient_job *job) noexcept nogil
     int (*winograd_gradient[])(const gradient_job *job) noexcept nogil
     int (*depthwise_gradient[])(const gradient_job *job) noexcept nogil
@@ -116,7 +122,31 @@ cdef class PackedFilters(Call):
         return pack_filters[self.isa](&self.job)
 
 
-cdef class Convolve(Call):
+cdef class ForwardCall(Call):
+    """What Convolve and Separable share."""
+
+    cdef describe(
+        self, forward_job *job, Image input, Image output, PackedFilters filters, slides,
+        affine=None, residual=None, activation=None,
+    ):
+        self.views.append(filters)
+        job.correlation = correlation(input, output, filters.shape, filters.method, slides)
+        job.tile, job.packed = filters.job.tile, filters.job.packed
+        if affine is not None:
+            scale, shift = affine
+            job.epilogue.scale = self.floats(scale, "scale", output.channels, READ)
+            job.epilogue.shift = self.floats(shift, "shift", output.channels, READ)
+        shape = output.num, output.height, output.width, output.channels
+        job.epilogue.residual = self.optional_image(residual, "residual", READ, shape)
+        if activation == "relu":
+            job.epilogue.activation = ACTIVATION_RELU
+        elif activation is not None:
+            slope, job.epilogue.ceiling = activation
+            job.epilogue.slope = self.floats(slope, "slope", output.channels, READ)
+            job.epilogue.activation = ACTIVATION_GENERAL
+
+
+cdef class Convolve(ForwardCall):
     """output = activation(correlation(input, filters) * scale + shift + residual).
 
     `activation` is None, "relu", or (a slope per channel, ceiling). The filters are used as they
@@ -124,42 +154,67 @@ cdef class Convolve(Call):
     """
 
     cdef forward_job job
-    cdef PackedFilters filters
     cdef int (*kernel)(const forward_job *job) noexcept nogil
 
     def __cinit__(
         self, input, PackedFilters filters not None, output, slides,
         *, affine=None, residual=None, activation=None,
     ):
-        self.filters, self.isa = filters, filters.isa
-        self.job.correlation = correlation(
-            self.image(input, "input", READ), self.image(output, "output", WRITE),
-            filters.shape, filters.method, slides,
+        self.isa = filters.isa
+        self.describe(
+            &self.job, self.image(input, "input", READ), self.image(output, "output", WRITE),
+            filters, slides, affine, residual, activation,
         )
-        self.job.tile, self.job.packed = filters.job.tile, filters.job.packed
-        self.set_epilogue(output.shape, affine, residual, activation)
         if filters.method == "depthwise":
             self.kernel = depthwise_forward[self.isa]
         else:
             self.kernel = winograd_forward[self.isa] if self.job.tile else direct_forward[self.isa]
 
-    cdef set_epilogue(self, tuple shape, affine, residual, activation):
-        cdef Epilogue *epilogue = &self.job.epilogue
-        if affine is not None:
-            scale, shift = affine
-            epilogue.scale = self.floats(scale, "scale", shape[3], READ)
-            epilogue.shift = self.floats(shift, "shift", shape[3], READ)
-        if residual is not None:
-            epilogue.residual = self.image(residual, "residual", READ, shape)
-        if activation == "relu":
-            epilogue.activation = ACTIVATION_RELU
-        elif activation is not None:
-            slope, epilogue.ceiling = activation
-            epilogue.slope = self.floats(slope, "slope", shape[3], READ)
-            epilogue.activation = ACTIVATION_GENERAL
-
     cdef int run(self) noexcept nogil:
         return self.kernel(&self.job)
+
+
+cdef class Separable(ForwardCall):
+    """A direct convolution, a depthwise one and a 1x1 one, with nothing stored between them.
+
+    A stage is a dict of the arguments of a Convolve. In place of the input and the output it has
+    the `size` of the output, as (height, width). separable.h says which stages fit.
+    """
+
+    cdef separable_job job
+
+    def __cinit__(self, input, stages, output):
+        methods = [stage["filters"].method for stage in stages]
+        if methods != ["direct", "depthwise", "direct"]:
+            raise UsageError(f"the methods {methods} do not make a separable convolution")
+        self.isa = (<PackedFilters?>stages[0]["filters"]).isa
+        cdef Image image = self.image(input, "input", READ)
+        image = self.add_stage(&self.job.expand, image, stages[0], None)
+        image = self.add_stage(&self.job.depthwise, image, stages[1], None)
+        self.add_stage(&self.job.project, image, stages[2], output)
+        if output is None or not is_separable(&self.job):
+            described = [(stage["filters"].shape, stage["slides"]) for stage in stages]
+            raise ShapeError(f"the separable kernel cannot take the stages {described}")
+
+    cdef Image add_stage(self, forward_job *job, Image input, dict stage, output) except *:
+        """Returns the stage's output, which has no data if `output` is None."""
+        cdef PackedFilters filters = <PackedFilters?>stage["filters"]
+        if filters.isa != self.isa:
+            raise UsageError("the filters were packed for different instruction sets")
+        shape = (input.num, *stage["size"], filters.shape[0] * filters.shape[1])
+        if min(shape) < 1 or np.prod(shape, dtype=object) >= 2 ** 31:
+            raise ShapeError(f"a stage cannot have an output of shape {shape}")
+        cdef Image image = Image(NULL, shape[0], shape[1], shape[2], shape[3], shape[3])
+        if output is not None:
+            image = self.image(output, "output", WRITE, shape)
+        self.describe(
+            job, input, image, filters, stage["slides"],
+            stage.get("affine"), stage.get("residual"), stage.get("activation"),
+        )
+        return image
+
+    cdef int run(self) noexcept nogil:
+        return separable_forward[self.isa](&self.job)
 
 
 cdef class WeightGradient(Call):

@@ -6,7 +6,7 @@ import contextlib
 import enum
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,14 @@ class Phase(enum.IntEnum):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Link(NamedTuple):
+    """A layer in a series, where each one's top is read by the next alone."""
+
+    layer: Layer
+    top: Blob  # What its epilogue ends in.
+    epilogue: Epilogue
 
 
 def describe(param: LayerParameter) -> str:
@@ -264,7 +272,20 @@ class Layer:
         """
         raise NotImplementedError
 
+    def series_length_simd(self, links: Sequence[Link]) -> int:
+        """How many of the links, of which the first is its own, this layer would run as one."""
+        return 1
+
+    def bind_series_simd(self, bottom: Blob, links: Sequence[Link]) -> Step:
+        """One step for as many links as that. It stores the last top only."""
+        raise NotImplementedError
+
     # The choice between them
+
+    def series_length(self, bottom: Blob, links: Sequence[Link]) -> int:
+        if context.mode.device is None and _suits_simd([bottom], [link.top for link in links]):
+            return self.series_length_simd(links)
+        return 1
 
     def fuses(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
         if epilogue.keeps_inputs and not self.keeps_stage_inputs:

@@ -6,10 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar
 
+from caffelite.core.blob import Blob
 from caffelite.core.convolution_geometry import ConvolutionGeometry, SlidingWindow
 from caffelite.core.epilogue import Epilogue
 from caffelite.core.fillers import make_param
-from caffelite.core.layer import Blobs, Layer
+from caffelite.core.layer import Blobs, Layer, Link
 from caffelite.core.registry import register
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
@@ -17,6 +18,7 @@ from caffelite.errors import ShapeError
 from caffelite.gpu.convolution import GpuConvolution
 from caffelite.layer_types._general_convolution import GeneralConvolution
 from caffelite.simd.convolution import ConvolutionBinder
+from caffelite.simd.separable import bind_separable, separable_length
 
 
 @register("Convolution")
@@ -91,6 +93,12 @@ class ConvolutionLayer(Layer):
     ) -> Step | None:
         return self._simd.backward(self, top, propagate_down, bottom)
 
+    def series_length_simd(self, links: Sequence[Link]) -> int:
+        return separable_length(links, _binders(links))
+
+    def bind_series_simd(self, bottom: Blob, links: Sequence[Link]) -> Step:
+        return bind_separable(bottom, links, _binders(links))
+
     def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
         return GpuConvolution(self, self.geometry, bottom, top).fuses()
 
@@ -147,6 +155,16 @@ class Im2colLayer(Layer):
             dy, dx = top[0].read_diff(), bottom[0].overwrite_diff()
             dx.fill(0)
             self._patches.col2im(_as_images(dy, self.axis), _as_images(dx, self.axis))
+
+
+def _binders(links: Sequence[Link]) -> list[ConvolutionBinder]:
+    """Those of the convolutions that the series starts with."""
+    binders = []
+    for layer in (link.layer for link in links):
+        if not isinstance(layer, ConvolutionLayer):
+            break
+        binders.append(layer._simd)
+    return binders
 
 
 def _as_images(array: Array, axis: int) -> Array:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import pairwise
 
+from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.epilogue import NO_EPILOGUE, Epilogue, Window
+from caffelite.core.layer import Link
 from caffelite.core.storage import Storage
 from caffelite.net.node import Node
 
 _MAX_DEFERRED = 8  # Per chain. Each recipe calls the one before it.
+_MAX_SERIES = 3  # Chains that a layer is shown at once.
 
 
 @dataclass
@@ -21,6 +25,26 @@ class Chain:
     epilogue: Epilogue = NO_EPILOGUE
     deferred: list[Blob] = field(default_factory=list)  # Tops that are never stored.
     written: frozenset[int] = frozenset()  # Bottoms that their producers write into the top.
+    series: list[Link] = field(default_factory=list)  # If it is made of several chains.
+    stand_ins: dict[Blob, Blob] = field(default_factory=dict)  # A net's input, and its copy.
+
+    @classmethod
+    def of_series(cls, chains: list[Chain]) -> Chain:
+        between = [chain.top for chain in chains[:-1]]
+        return cls(
+            [node for chain in chains for node in chain.nodes],
+            deferred=[*(blob for chain in chains for blob in chain.deferred), *between],
+            series=[chain.link for chain in chains],
+            stand_ins=chains[0].stand_ins,
+        )
+
+    @property
+    def is_fused(self) -> bool:
+        return bool(self.epilogue or self.written or self.series)
+
+    @property
+    def link(self) -> Link:
+        return Link(self.nodes[0].layer, self.top, self.epilogue)
 
     @property
     def top(self) -> Blob:
@@ -29,12 +53,22 @@ class Chain:
     def writers_of(self, blob: Blob) -> list[Node]:
         return [node for node in self.nodes if node.top[0] is blob]
 
+    def sources_of(self, blob: Blob) -> tuple[list[Storage], list[Storage]]:
+        """The activations and the parameters that a blob is computed from."""
+        writers = self.writers_of(blob)
+        bottoms = [self.stand_ins.get(b, b) for n in writers for b in n.bottom if b is not blob]
+        params = [param for node in writers for param in node.layer.blobs]
+        return [b.data_storage for b in bottoms], [param.data_storage for param in params]
 
-def sources_of(writers: list[Node]) -> tuple[list[Storage], list[Storage]]:
-    """The activations and the parameters that a blob is computed from."""
-    top = writers[0].top[0]
-    bottoms = [b.data_storage for node in writers for b in node.bottom if b is not top]
-    return bottoms, [b.data_storage for node in writers for b in node.layer.blobs]
+
+def _feeds(chain: Chain, following: Chain) -> bool:
+    """Whether the two would make links of a series."""
+    heads = chain.nodes[0], following.nodes[0]
+    return (
+        all(len(head.bottom) == len(head.top) == 1 and head.is_plain for head in heads)
+        and heads[1].bottom[0] is chain.top
+        and not chain.epilogue.window
+    )
 
 
 class ScriptInterest:
@@ -68,15 +102,49 @@ class Fuser:
         self._written: dict[int, set[int]] = defaultdict(set)
 
     def chains(self) -> list[Chain]:
+        singles, chains = self._single_chains(), []
+        start = 0
+        while start < len(singles):
+            series = self._series(singles[start : start + _MAX_SERIES])
+            chains.append(Chain.of_series(series) if len(series) > 1 else series[0])
+            start += len(series)
+        return chains
+
+    def _series(self, chains: list[Chain]) -> list[Chain]:
+        """The first chain, and those after it whose work its layer takes on too."""
+        count = 1
+        while count < len(chains) and _feeds(chains[count - 1], chains[count]):
+            count += 1
+        while count > 1:
+            links = [chain.link for chain in chains[:count]]
+            series = chains[: links[0].layer.series_length(chains[0].nodes[0].bottom[0], links)]
+            if all(self._may_defer(a, b.nodes[0]) for a, b in pairwise(series)):
+                return series
+            count = len(series) - 1
+        return chains[:1]
+
+    def _single_chains(self) -> list[Chain]:
         chains: list[Chain] = []
         index = self._span.start
         while index in self._span:
-            chain = Chain([self._nodes[index]], written=frozenset(self._written[index]))
+            head = self._nodes[index]
+            written = frozenset(self._written[index])
+            chain = Chain([head], written=written, stand_ins=self._stand_ins(head))
             index += 1
             while self._absorb_reader(chain, index):
                 index += 1
             chains.append(chain)
         return chains
+
+    def _stand_ins(self, head: Node) -> dict[Blob, Blob]:
+        """A script overwrites an input before the next pass, so recipes start from a copy of it.
+
+        On a CPU that copy is free: it takes the place of the input's change of layout.
+        """
+        reads_input = len(head.bottom) == 1 and head.bottom[0].data_storage in (self._inputs or ())
+        if not reads_input or context.mode.device is not None:
+            return {}
+        return {head.bottom[0]: head.input_copy}
 
     def _absorb_reader(self, chain: Chain, next_index: int) -> bool:
         """Give the chain its reader's work; return whether the chain has grown by that node."""
@@ -118,7 +186,7 @@ class Fuser:
             return False
         if chain.nodes[0].in_place or reader.in_place:  # A source of the recipe would be lost.
             return False
-        activations, params = sources_of(chain.writers_of(chain.top))
+        activations, params = chain.sources_of(chain.top)
         if not self._inputs.isdisjoint(activations):
             return False
         return not self.interest.touches([chain.top.data_storage, *activations], params)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from caffelite.core.blob import Blob
 from caffelite.core.joined_step import JoinedStep
 from caffelite.core.step import Step
 from caffelite.core.storage import Storage
-from caffelite.net.fusion import Chain, sources_of
+from caffelite.net.fusion import Chain
 from caffelite.net.node import Node
 from caffelite.net.recipe import Recipe
 
@@ -47,11 +48,14 @@ class FusedGroup(Group):
         self._forward: Step | None = None
         self._backward: Step | None = None
         self._backward_is_bound = False
+        self._stand_ins = chain.stand_ins if chain.deferred else {}
+        for blob, stand_in in self._stand_ins.items():
+            stand_in.reshape_like(blob)
         for blob in chain.deferred:
-            writers = chain.writers_of(blob)
-            for sources in sources_of(writers):
+            for sources in chain.sources_of(blob):
                 blob.data_storage.depend_on(sources)
-            self.recipes.append((blob.data_storage, Recipe(writers)))
+            recipe = Recipe(chain.writers_of(blob), self._stand_ins)
+            self.recipes.append((blob.data_storage, recipe))
 
     @property
     def forward_step(self) -> Step | None:
@@ -68,10 +72,18 @@ class FusedGroup(Group):
             storage.defer(recipe)
 
     def _bind_forward(self) -> Step:
-        head, chain = self.head, self._chain
+        step = self._bind_kernel([self._stand_ins.get(blob, blob) for blob in self.head.bottom])
+        for blob, stand_in in self._stand_ins.items():
+            step.fill_first(stand_in, blob)
+        return step
+
+    def _bind_kernel(self, bottom: list[Blob]) -> Step:
+        layer, chain = self.head.layer, self._chain
+        if chain.series:
+            return layer.bind_series_simd(bottom[0], chain.series)
         if chain.written:
-            return head.layer.bind_forward_rest(head.bottom, head.top, chain.written)
-        return head.layer.bind_forward(head.bottom, [chain.top], chain.epilogue)
+            return layer.bind_forward_rest(bottom, self.head.top, chain.written)
+        return layer.bind_forward(bottom, [chain.top], chain.epilogue)
 
     def backward(self) -> None:
         head = self.head

@@ -44,6 +44,11 @@ class Node:
     def in_place(self) -> bool:
         return any(blob in self.bottom for blob in self.top)
 
+    @cached_property
+    def input_copy(self) -> Blob:
+        """For a plan to keep a net's input in, as it was in the pass."""
+        return Blob(dtype=self.bottom[0].dtype)
+
     @property
     def is_plain(self) -> bool:
         """Whether running it means running its layer and nothing more."""

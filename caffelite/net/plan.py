@@ -57,7 +57,7 @@ class Segment:
         inputs = None if self._inputs is None else {blob.data_storage for blob in self._inputs}
         fuser = Fuser(self._all_nodes, self._span, inputs)
         chains = fuser.chains() if context.mode.optimize else [Chain([n]) for n in self._nodes]
-        self.groups = [FusedGroup(c) if c.epilogue or c.written else Group(c.nodes) for c in chains]
+        self.groups = [FusedGroup(c) if c.is_fused else Group(c.nodes) for c in chains]
         self.deferred = [blob.data_storage for chain in chains for blob in chain.deferred]
         self._joined, self._passes = None, 0
         self._interest = fuser.interest

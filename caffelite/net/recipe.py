@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from caffelite.core.blob import Blob
-from caffelite.core.storage import Storage
+from caffelite.core.storage import Shape, Storage
 from caffelite.net.node import Node
 
 
@@ -16,16 +16,15 @@ class Recipe:
     itself. So it outlives its net and a script's `reshape`, and forms no reference cycle.
     """
 
-    def __init__(self, writers: Sequence[Node]) -> None:
+    def __init__(self, writers: Sequence[Node], stand_ins: Mapping[Blob, Blob]) -> None:
         deferred = writers[0].top[0]
         self._shape = deferred.shape
-        self._layers = [
-            (
-                node.layer,
-                [None if b is deferred else (b.data_storage, b.shape) for b in node.bottom],
-            )
-            for node in writers
-        ]
+
+        def source(blob: Blob) -> tuple[Storage, Shape] | None:
+            kept = stand_ins.get(blob, blob)
+            return None if blob is deferred else (kept.data_storage, kept.shape)
+
+        self._layers = [(node.layer, list(map(source, node.bottom))) for node in writers]
 
     def __call__(self, storage: Storage) -> None:
         top = Blob.over(storage, self._shape)

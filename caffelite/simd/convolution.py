@@ -24,7 +24,7 @@ from caffelite._kernels.convolution import (
 from caffelite.core.blob import Blob
 from caffelite.core.convolution_geometry import ConvolutionGeometry
 from caffelite.core.epilogue import Activation, Epilogue
-from caffelite.core.layer import Blobs, Layer
+from caffelite.core.layer import Blobs, Layer, Link
 from caffelite.core.step import Step, WhenChanged
 from caffelite.core.storage import Array, Form
 from caffelite.simd.convolution_method import Correlation, Slide
@@ -53,20 +53,29 @@ class ConvolutionBinder:
         if not self._applies:
             return None
         step = Step("")
-        bias = layer.blobs[1] if len(layer.blobs) > 1 else None
-        channels = top[0].shape[1]
-        stages = {
-            "affine": _affine(step, bias, epilogue, channels),
-            "activation": _activation(step, epilogue.activation, channels),
-        }
-        if epilogue.residual is not None:
-            stages["residual"] = _planar(step.read(epilogue.residual, Form.CHANNELS_LAST))
+        stages = _stages(step, layer, epilogue, top[0].shape[1])
         for x, y in zip(bottom, top, strict=True):
             source, target = step.read(x, Form.CHANNELS_LAST), epilogue.output(step, y)
             step.kernel = self._correlate(
                 step, layer, _planar(source), _planar(target), self._transposed, stages
             )
         return step
+
+    def correlation(self, top: Blob) -> Correlation | None:
+        """The sizes of a Convolution's forward pass, over two spatial axes, in inference."""
+        if not self._applies or self._transposed or len(top.shape) != 4:
+            return None
+        num, channels, height, width = top.shape
+        return Correlation(self._shape, self._to_grid, (num, height, width, channels), False)
+
+    def separable_stage(self, step: Step, link: Link, method: str) -> dict[str, Any]:
+        """The layer's part in a Separable call. The step keeps it current."""
+        blob, (_, channels, *size) = link.layer.blobs[0], link.top.shape
+        stages = _stages(step, link.layer, link.epilogue, channels)
+        weights = blob.data_storage.view(self._shape, Form.HOST)
+        filters, repack = self._filters(blob, weights, False, method)
+        step.add(repack)
+        return {"filters": filters, "slides": self._to_grid, "size": size, **stages}
 
     def backward(
         self, layer: Layer, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
@@ -133,6 +142,18 @@ class ConvolutionBinder:
 def _planar(image: Array) -> Array:
     """A one-dimensional signal as an image of one row."""
     return image if image.ndim == 4 else image[:, None]
+
+
+def _stages(step: Step, layer: Layer, epilogue: Epilogue, channels: int) -> dict[str, Any]:
+    """The bias and the epilogue, as the kernels take them."""
+    bias = layer.blobs[1] if len(layer.blobs) > 1 else None
+    stages = {
+        "affine": _affine(step, bias, epilogue, channels),
+        "activation": _activation(step, epilogue.activation, channels),
+    }
+    if epilogue.residual is not None:
+        stages["residual"] = _planar(step.read(epilogue.residual, Form.CHANNELS_LAST))
+    return stages
 
 
 def _affine(step: Step, bias: Blob | None, epilogue: Epilogue, channels: int) -> Array | None:

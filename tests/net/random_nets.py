@@ -14,7 +14,8 @@ class RandomNet:
         self.text = inputs("data", rng.integers(1, 4), self.channels["data"], 7, 9)
         blob = "data"
         for _ in range(rng.integers(2, 5)):
-            blob = self._pick(self._unit, self._unit, self._residual, self._inception)(blob)
+            blocks = self._unit, self._unit, self._residual, self._inception, self._separable
+            blob = self._pick(*blocks)(blob)
         if training:
             self.text = "force_backward: true\n" + self.text
 
@@ -28,13 +29,13 @@ class RandomNet:
         self.channels[top] = channels or self.channels[bottoms[0]]
         return top
 
-    def _conv(self, bottom, channels=None):
+    def _conv(self, bottom, channels=None, kernel=None, depthwise=None):
         name, below = f"conv{next(self._numbers)}", self.channels[bottom]
         channels = channels or self._pick(below, 4, 16, 19, 24)
         more = self._pick("", "bias_term: false")
-        if channels == below and self.rng.random() < 0.5:
+        if channels == below and (self._pick(False, True) if depthwise is None else depthwise):
             more += f" group: {below}"
-        self.text += conv(name, bottom, channels, self._pick(1, 1, 3, 3, 5), more)
+        self.text += conv(name, bottom, channels, kernel or self._pick(1, 1, 3, 3, 5), more)
         self.channels[name] = channels
         return name
 
@@ -44,14 +45,20 @@ class RandomNet:
                 blob = self._add(kind, [blob], rest, in_place=self.rng.random() < 0.7)
         return blob
 
-    def _unit(self, bottom, channels=None):
-        blob = self._followers(self._conv(bottom, channels), _AFFINES)
+    def _unit(self, bottom, *settings):
+        blob = self._followers(self._conv(bottom, *settings), _AFFINES)
         return self._followers(blob, _ACTIVATIONS)
 
     def _residual(self, bottom):
         branch = self._followers(self._conv(self._unit(bottom), self.channels[bottom]), _AFFINES)
         operands = self._pick([bottom, branch], [branch, bottom])
         return self._followers(self._add("Eltwise", operands), _ACTIVATIONS)
+
+    def _separable(self, bottom):
+        wide = self._unit(bottom, self._pick(4, 19, 40), 1, False)
+        filtered = self._unit(wide, self.channels[wide], self._pick(3, 5), True)
+        narrow = self._unit(filtered, self.channels[bottom], 1, False)
+        return self._add("Eltwise", [bottom, narrow]) if self.rng.random() < 0.5 else narrow
 
     def _pool(self, bottom):
         method = self._pick("MAX", "AVE")

@@ -35,6 +35,23 @@ CONCAT = (
     + conv("b", "x", 18, 1)
     + layer("all", "Concat", "a x b")
 )
+WIDE = STEM + layer("pool", "Pooling", "x", rest="pooling_param { kernel_size: 1 }")
+EXPAND = conv("wide", "pool", 20, 1) + layer("relu", "ReLU", "wide", "wide")
+DEPTHWISE = conv("each", "wide", 20, 3, "group: 20") + layer("bn", "BatchNorm", "each")
+PROJECT = conv("narrow", "bn", 8, 1)
+SEPARABLE = WIDE + EXPAND + DEPTHWISE + PROJECT
+BOTTLENECK = SEPARABLE + layer("sum", "Eltwise", "pool narrow")
+FROM_INPUT = STEM + layer("bn", "BatchNorm", "x")
+SEPARABLE_FROM_INPUT = STEM + conv("each", "x", 8, 5, "group: 8") + conv("narrow", "each", 3, 1)
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    """Whether a series gains depends on the number."""
+    before = caffelite.get_num_threads()
+    caffelite.set_num_threads(2)
+    yield
+    caffelite.set_num_threads(before)
 
 
 def fused(net):
@@ -63,8 +80,12 @@ def reference(text):
         (OUT_OF_PLACE, ["c bn scale relu"], ["c", "bn"]),
         (RESIDUAL, ["c sum relu"], ["c"]),
         (CONCAT, ["a relu"], ["a", "b"]),
+        (SEPARABLE, ["wide relu each bn narrow"], ["wide", "each", "bn"]),
+        (BOTTLENECK, ["wide relu each bn narrow sum"], ["wide", "each", "bn", "narrow"]),
+        (FROM_INPUT, ["x bn"], ["x"]),
+        (SEPARABLE_FROM_INPUT, ["x each narrow"], ["x", "each"]),
     ],
-    ids=["in place", "out of place", "residual", "concat"],
+    ids=["in place", "out of place", "residual", "concat", "series", "sum", "input", "stem"],
 )
 def test_rule_fuses_and_every_blob_is_still_right(text, groups, hidden):
     net = make_net(text)
@@ -88,8 +109,77 @@ def test_training_fuses_batch_norm_scale_and_relu():
     ]
 
 
-def test_a_blob_straight_from_an_input_is_not_deferred():
-    assert deferred(make_net(STEM + layer("bn", "BatchNorm", "x"))) == []
+@pytest.mark.parametrize("text", [FROM_INPUT, SEPARABLE_FROM_INPUT], ids=["affine", "series"])
+@pytest.mark.parametrize("held", [False, True], ids=["new view", "old view"])
+def test_writing_an_input_neither_computes_nor_changes_a_deferred_blob(text, held):
+    net = make_net(text)
+    view = net.blobs["data"].data if held else None
+    for _ in range(3):
+        assert "x" in deferred(net)
+    (view if held else net.blobs["data"].data)[...] = 0
+    assert net.blobs["x"].data_storage.allocated_bytes == 0
+    assert_close(net.blobs["x"].data, reference(text)["x"])
+
+
+def test_a_blob_that_an_input_is_added_to_is_not_deferred():
+    text = STEM + conv("c", "x", 3) + layer("sum", "Eltwise", "c data") + layer("y", "ReLU", "sum")
+    assert deferred(make_net(text)) == ["c"]
+
+
+def test_a_series_takes_no_memory_for_the_blobs_inside_it():
+    net = make_net(BOTTLENECK)
+    assert sum(net.blobs[name].data_storage.allocated_bytes for name in deferred(net)) == 0
+
+
+@pytest.mark.parametrize("name", ["wide", "bn"])
+def test_a_series_comes_apart_once_a_script_has_read_inside_it(name):
+    net, expected = make_net(SEPARABLE), reference(SEPARABLE)
+    net.forward()
+    net.blobs[name].data.sum()
+    assert fused(net)[0] == "wide relu"
+    assert_close(net.blobs["narrow"].data, expected["narrow"])
+
+
+@pytest.mark.parametrize("name", ["wide", "each", "bn", "narrow"])
+def test_a_series_follows_a_change_to_any_of_its_weights(name):
+    net, plain = make_net(SEPARABLE), make_net(SEPARABLE)
+    before = [net.forward()["narrow"].copy() for _ in range(3)][-1]
+    for each in (net, plain):
+        each.params[name][0].data[...] *= -2
+    with unoptimized():
+        expected = plain.forward()["narrow"]
+    assert not np.allclose(before, expected)
+    assert fused(net) == ["wide relu each bn narrow"]
+    assert_close(net.blobs["narrow"].data, expected)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SEPARABLE.replace("group: 20", "group: 20 dilation: 2"),
+        SEPARABLE.replace("group: 20", "group: 20 stride: 3"),
+        SEPARABLE.replace("group: 20", "group: 20 stride_h: 1 stride_w: 2"),
+        SEPARABLE.replace("group: 20", "group: 10"),
+        SEPARABLE.replace("pad: 1 group: 20", "pad: 3 group: 20"),
+        WIDE + EXPAND + DEPTHWISE + conv("narrow", "bn", 8, 3),
+        WIDE + EXPAND + DEPTHWISE + conv("narrow", "bn", 8, 1, "stride: 2"),
+        WIDE + EXPAND + DEPTHWISE + conv("narrow", "bn", 8, 1, "group: 2"),
+        WIDE + EXPAND + DEPTHWISE + PROJECT.replace("Convolution", "Deconvolution"),
+        WIDE + EXPAND.replace("pad: 0", "group: 2") + DEPTHWISE + PROJECT,
+        WIDE + EXPAND + DEPTHWISE + layer("other", "TanH", "bn") + PROJECT,
+    ],
+    ids=lambda _: "",
+)
+def test_layers_that_do_not_fit_the_separable_kernel_run_apart(text):
+    net = make_net(text)
+    assert fused(net)[0] == "wide relu"
+    assert_close(net.blobs["narrow"].data, reference(text)["narrow"])
+
+
+def test_a_series_comes_apart_if_the_threads_would_repeat_most_of_its_work():
+    net = make_net(SEPARABLE)
+    caffelite.set_num_threads(16)
+    assert "wide" not in deferred(net)
 
 
 def test_a_blob_that_a_script_has_read_is_stored_from_then_on():
@@ -190,7 +280,7 @@ def test_inference_allocates_no_diffs():
     assert sum(blob.diff_storage.allocated_bytes for blob in blobs) == 0
 
 
-@pytest.mark.parametrize("text", [IN_PLACE, OUT_OF_PLACE, RESIDUAL, CONCAT])
+@pytest.mark.parametrize("text", [IN_PLACE, OUT_OF_PLACE, RESIDUAL, CONCAT, BOTTLENECK, FROM_INPUT])
 def test_from_the_second_pass_on_the_kernels_run_as_one_step(text):
     net, expected = make_net(text), reference(text)
     data = net.blobs["data"].data.copy()

@@ -1,14 +1,11 @@
 /* Depthwise convolution. Vectors run across channels; a tile is a few outputs along a row.
  *
- * As in direct.c, a table says where the inputs are, and the padding is a pixel of zeros. */
+ * As in table.h, a table says where the inputs are, and the padding is a pixel of zeros. */
 #include "simd/convolution/depthwise.h"
-#include "simd/convolution/epilogue.h"
+#include "simd/convolution/depthwise_tile.h"
 #include "simd/convolution/phase.h"
 
-enum { TILE_PIXELS = 4, SEGMENT_PIXELS = 32 * TILE_PIXELS, TASK_OUTPUTS = 8192 };
-
-/* Windows whose rows have code of their own. Neighbouring outputs then share their loads. */
-enum { UNROLLED_TAPS = 5, UNROLLED_STRIDE = 2 };
+enum { SEGMENT_PIXELS = 32 * TILE_PIXELS, TASK_OUTPUTS = 8192 };
 
 struct plan {
     struct forward_job job; /* Its input has as many channels as its output. */
@@ -28,23 +25,6 @@ struct segment {
 INLINE int64_t unrolled_sources(int64_t taps, int64_t stride)
 {
     return SEGMENT_PIXELS * stride + taps;
-}
-
-INLINE void add_unrolled_row(int taps, int stride, int vectors, tile_sums sums,
-                             const float *const sources[], const float *weights, int64_t width,
-                             struct destination to)
-{
-    vec filter[UNROLLED_TAPS][PANEL_VECTORS];
-    UNROLL for (int t = 0; t < taps; t++)
-        UNROLL for (int v = 0; v < vectors; v++)
-            filter[t][v] = vec_load(weights + t * width + v * VEC_LANES);
-    UNROLL for (int i = 0; i < (TILE_PIXELS - 1) * stride + taps; i++)
-        UNROLL for (int v = 0; v < vectors; v++) {
-            vec value = vec_load_upto(sources[i] + to.channel + v * VEC_LANES, to.columns);
-            UNROLL for (int r = 0; r < TILE_PIXELS; r++)
-                if (i - r * stride >= 0 && i - r * stride < taps)
-                    sums[r][v] += value * filter[i - r * stride][v];
-        }
 }
 
 INLINE void add_general_row(int vectors, tile_sums sums, const struct segment *segment,

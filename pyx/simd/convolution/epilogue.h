@@ -100,18 +100,26 @@ INLINE void finish_tile(int rows, int vectors, tile_sums sums, const struct forw
     finish_ragged(spilled, job, &spilled_to);
 }
 
-/* Asks for the lines that finish_tile will touch, so that they arrive during the reduction. */
-INLINE void prefetch_destination(int rows, int vectors, const struct forward_job *job,
+INLINE void prefetch_pixels(int rows, int vectors, bool further, const struct image *image,
+                            struct destination to)
+{
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int i = 0; i < vectors * VEC_LANES; i += LINE_FLOATS) {
+            int64_t index = to.pixels[r] * image->stride + to.channel + i;
+            prefetch(image->data, index);
+            if (further)
+                prefetch_to_l2((uintptr_t)image->data + (index + PANEL_WIDTH) * sizeof(float));
+        }
+}
+
+/* Asks for the lines that finish_tile will touch, so that they arrive during the reduction. From
+ * memory they take longer than that, so it can ask `further`, for those of the next panel too. */
+INLINE void prefetch_destination(int rows, int vectors, bool further, const struct forward_job *job,
                                  struct destination to)
 {
-    const struct image *output = &job->correlation.output, *residual = &job->epilogue.residual;
-    UNROLL for (int r = 0; r < rows; r++)
-        prefetch_run(output->data, to.pixels[r] * output->stride + to.channel, vectors * VEC_LANES);
-    if (residual->data) {
-        UNROLL for (int r = 0; r < rows; r++)
-            prefetch_run(residual->data, to.pixels[r] * residual->stride + to.channel,
-                         vectors * VEC_LANES);
-    }
+    prefetch_pixels(rows, vectors, further, &job->correlation.output, to);
+    if (job->epilogue.residual.data)
+        prefetch_pixels(rows, vectors, further, &job->epilogue.residual, to);
 }
 
 #endif

@@ -21,6 +21,7 @@
 enum {
     PANEL_WIDTH = PANEL_VECTORS * VEC_LANES,
     LINE_FLOATS = CACHE_LINE / sizeof(float),
+    PANEL_LINES = (PANEL_WIDTH + LINE_FLOATS - 1) / LINE_FLOATS, /* In one of its rows. */
     /* The share of the L2 cache that a task plans to fill. Current cores have 512 KB or more. */
     CACHE_FLOATS = 96 * 1024,
 };
@@ -48,12 +49,14 @@ typedef vec tile_sums[TILE_ROWS][PANEL_VECTORS];
 #define WITH_VECTORS(vectors, ...) switch (vectors) { CASES_1_TO_4(__VA_ARGS__) }
 #endif
 
-/* The rows of the next tile. The last three share evenly: a short tile waits on its own sums. */
+/* The rows of the next tile. One of under four waits on its own sums, so the last few share. */
 static inline int tile_rows(int64_t left)
 {
-    if (left > 3 * TILE_ROWS)
+    if (left > 2 * TILE_ROWS + 1)
         return TILE_ROWS;
-    return left > 2 * TILE_ROWS ? (left + 2) / 3 : left > TILE_ROWS ? (left + 1) / 2 : left;
+    if (left > 2 * TILE_ROWS)
+        return (left + 2) / 3;
+    return left > TILE_ROWS + 3 ? TILE_ROWS : left > TILE_ROWS ? (left + 1) / 2 : left;
 }
 
 /* The vectors of the next panel. */
@@ -110,6 +113,8 @@ INLINE void prefetch(const float *data, int64_t index)
     __builtin_prefetch((const void *)((uintptr_t)data + index * sizeof(float)));
 }
 
+INLINE void prefetch_to_l2(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
+
 INLINE void prefetch_run(const float *data, int64_t index, int64_t count)
 {
     for (int64_t i = 0; i < count; i += LINE_FLOATS)
@@ -128,10 +133,28 @@ static inline struct lookahead look_ahead(const float *next, int64_t rows)
     return (struct lookahead){(uintptr_t)next, (CACHE_LINE + tiles - 1) / tiles};
 }
 
+/* For so many bytes per tile, over all the steps of all its panels. */
+static inline struct lookahead look_ahead_by(uintptr_t address, int64_t bytes, int64_t steps)
+{
+    return (struct lookahead){address, min64(CACHE_LINE, ceil_div(bytes, steps * PANEL_LINES))};
+}
+
 INLINE void clear_tile(int rows, int vectors, tile_sums sums)
 {
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_zero();
+}
+
+/* sums[r] += left[r][index] * right, where `right` is a row of a panel. */
+INLINE void add_step(int rows, int vectors, tile_sums sums, const float *const left[],
+                     int64_t index, const float *right)
+{
+    vec values[PANEL_VECTORS];
+    UNROLL for (int v = 0; v < vectors; v++) values[v] = vec_load(right + v * VEC_LANES);
+    UNROLL for (int r = 0; r < rows; r++) {
+        vec factor = vec_splat(left[r][index]);
+        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += factor * values[v];
+    }
 }
 
 /* sums[r] += left[r][k * left_step] * (row k of the panel), for every k below `depth`. */
@@ -142,16 +165,10 @@ INLINE void accumulate(int rows, int vectors, tile_sums sums, const float *const
     /* Unrolled by hand, the steps get interleaved until gcc runs out of registers. */
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++) {
         UNROLL for (int v = 0; v < vectors; v += LINE_FLOATS / VEC_LANES) {
-            __builtin_prefetch((const void *)ahead->address, 0, 2);
+            prefetch_to_l2(ahead->address);
             ahead->address += ahead->step;
         }
-        vec right[PANEL_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++)
-            right[v] = vec_load(panel + k * panel_step + v * VEC_LANES);
-        UNROLL for (int r = 0; r < rows; r++) {
-            vec factor = vec_splat(left[r][k * left_step]);
-            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += factor * right[v];
-        }
+        add_step(rows, vectors, sums, left, k * left_step, panel + k * panel_step);
     }
 }
 

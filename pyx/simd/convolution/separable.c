@@ -1,0 +1,182 @@
+/* A depthwise convolution together with the convolutions around it, a band of rows at a time.
+ *
+ * The wide images between them would cost more to store and fetch than the depthwise layer costs to
+ * compute. Here each panel of channels is expanded into its ring, and filtered from there while it
+ * is still in L1. Then the band is projected. The rows that two bands share stay in the rings. */
+#include "simd/convolution/separable.h"
+
+#include "simd/convolution/panel.h"
+#include "simd/convolution/ring.h"
+
+enum { BAND_PIXELS = 48 }; /* Enough to repay reading the weights, few enough to stay in L2. */
+
+struct plan {
+    struct separable_job job;
+    int64_t bands; /* Per image. */
+    struct rings rings;
+    int64_t filtered_stride, filtered_floats, table_bytes;
+};
+
+/* Some rows of image n. */
+struct band {
+    int64_t n;
+    struct range rows;
+};
+
+/* A thread's scratch. */
+struct room {
+    struct band *held; /* The rows that are in the rings; none when the thread joins the job. */
+    struct rings rings;
+    float *filtered;
+    void *table;
+};
+
+static struct room room_in(const struct plan *plan, void *scratch)
+{
+    struct room room = {.held = scratch, .rings = plan->rings};
+    room.rings.data = (float *)scratch + LINE_FLOATS;
+    room.filtered = room.rings.data + total_floats(&room.rings);
+    room.table = room.filtered + plan->filtered_floats;
+    return room;
+}
+
+static size_t room_bytes(const struct plan *plan)
+{
+    int64_t floats = LINE_FLOATS + total_floats(&plan->rings) + plan->filtered_floats;
+    return floats * sizeof(float) + plan->table_bytes;
+}
+
+static struct band input_of(const struct correlation *c, struct band output)
+{
+    int64_t top = output.rows.first * c->y.stride - c->y.pad, first = max64(top, 0);
+    int64_t end = top + (output.rows.count - 1) * c->y.stride + c->y.kernel;
+    return (struct band){output.n, {first, min64(end, c->input.height) - first}};
+}
+
+/* A thread goes down its own share of the bands, and up the shares of others. */
+static struct band missing_from(struct band held, struct band wanted)
+{
+    int64_t first = wanted.rows.first, end = first + wanted.rows.count;
+    int64_t held_end = held.rows.first + held.rows.count;
+    if (held.n != wanted.n)
+        return wanted;
+    if (held.rows.first <= first)
+        first = min64(max64(first, held_end), end);
+    else if (held_end >= end)
+        end = min64(end, held.rows.first);
+    return (struct band){wanted.n, {first, end - first}};
+}
+
+static struct table table_of(const struct correlation *c, struct band band, void *scratch)
+{
+    const struct image *output = &c->output;
+    struct range pixels = {pixel_index(output, band.n, band.rows.first, 0),
+                           band.rows.count * output->width};
+    return KERNEL(make_table)(c, phase_of(&c->y, output->height, 0),
+                              phase_of(&c->x, output->width, 0), pixels, scratch);
+}
+
+static struct panel panel_at(const struct forward_job *job, int64_t channel)
+{
+    const struct correlation *c = &job->correlation;
+    return (struct panel){job->packed + channel * c->y.kernel * c->x.kernel * c->input.channels, 0,
+                          channel, min64(c->output.channels - channel, PANEL_WIDTH)};
+}
+
+/* The table of the rows that the rings lack for this band, aimed at their places there. */
+static struct table expansion_table(const struct plan *plan, struct room *room, struct band band)
+{
+    const struct correlation *c = &plan->job.depthwise.correlation;
+    if (!room->held->rows.count)
+        KERNEL(clear_padding)(&room->rings, c);
+    struct band missing = missing_from(*room->held, input_of(c, band));
+    *room->held = input_of(c, band);
+    struct table table = table_of(&plan->job.expand.correlation, missing, room->table);
+    int64_t *target = table.targets;
+    for (int64_t y = 0; y < missing.rows.count; y++) {
+        int64_t start = ring_pixel(&room->rings, c, missing.rows.first + y);
+        for (int64_t x = 0; x < c->input.width; x++)
+            *target++ = start + x;
+    }
+    return table;
+}
+
+static void expand_and_filter(const struct plan *plan, struct room *room, struct band band)
+{
+    struct table table = expansion_table(plan, room, band);
+    struct forward_job expand = plan->job.expand, depthwise = plan->job.depthwise;
+    expand.correlation.output.stride = PANEL_WIDTH;
+    depthwise.correlation.output.data = room->filtered;
+    depthwise.correlation.output.stride = plan->filtered_stride;
+    for (int64_t ring = 0; ring < room->rings.count; ring++) {
+        struct panel panel = panel_at(&expand, ring * PANEL_WIDTH);
+        /* So that this panel's first channel lands at the start of its ring. */
+        expand.correlation.output.data =
+            room->rings.data + (ring * room->rings.floats - panel.output);
+        if (table.pixels) {
+            const float *next = panel.weights + panel.columns * table.runs * table.run_length;
+            struct lookahead ahead = look_ahead(next, table.pixels);
+            KERNEL(convolve_panel)(&expand, &table, &panel, &ahead);
+        }
+        KERNEL(filter_ring)(&depthwise, &room->rings, ring, band.rows);
+    }
+}
+
+/* The input rows of the next band, spread over the work of projecting this one. */
+static struct lookahead next_input(const struct plan *plan, struct band held)
+{
+    const struct correlation *c = &plan->job.expand.correlation;
+    const struct correlation *last = &plan->job.project.correlation;
+    int64_t stride = plan->job.depthwise.correlation.y.stride;
+    int64_t pixels = stride * c->y.stride * stride * c->x.stride; /* Per output pixel. */
+    int64_t pixel_bytes = c->input.stride * sizeof(float);
+    int64_t row = (held.rows.first + held.rows.count) * c->y.stride;
+    int64_t steps = ceil_div(last->output.channels, PANEL_WIDTH) * last->input.channels;
+    int64_t offset = pixel_index(&c->input, held.n, row, 0) * pixel_bytes;
+    uintptr_t start = (uintptr_t)c->input.data + offset;
+    return look_ahead_by(start, TILE_ROWS * pixels * pixel_bytes, steps);
+}
+
+static void project(const struct plan *plan, struct room *room, struct band band)
+{
+    const struct forward_job *job = &plan->job.project;
+    struct correlation c = job->correlation;
+    c.input.data = room->filtered;
+    c.input.stride = plan->filtered_stride;
+    struct table table = table_of(&c, (struct band){0, {0, band.rows.count}}, room->table);
+    for (int64_t i = 0; i < table.pixels; i++)
+        table.targets[i] += pixel_index(&c.output, band.n, band.rows.first, 0);
+    struct lookahead ahead = next_input(plan, *room->held);
+    for (int64_t channel = 0; channel < c.output.channels; channel += PANEL_WIDTH) {
+        struct panel panel = panel_at(job, channel);
+        KERNEL(convolve_panel)(job, &table, &panel, &ahead);
+    }
+}
+
+static void separable_task(const void *shared, int64_t task, void *scratch)
+{
+    const struct plan *plan = shared;
+    int64_t height = plan->job.depthwise.correlation.output.height;
+    struct band band = {task / plan->bands, part_of(height, 1, plan->bands, task % plan->bands)};
+    struct room room = room_in(plan, scratch);
+    expand_and_filter(plan, &room, band);
+    project(plan, &room, band);
+}
+
+int KERNEL(separable_forward)(const struct separable_job *job)
+{
+    const struct correlation *c = &job->depthwise.correlation;
+    int64_t bands = ceil_div(c->output.height, ceil_div(BAND_PIXELS, c->input.width * c->y.stride));
+    int64_t rows = ceil_div(c->output.height, bands), pixels = rows * c->output.width;
+    struct plan plan = {
+        .job = *job,
+        .bands = bands,
+        .rings = KERNEL(plan_rings)(c, rows),
+        .filtered_stride = staggered(c->output.channels),
+    };
+    plan.filtered_floats = pixels * plan.filtered_stride;
+    plan.table_bytes =
+        max64(KERNEL(table_bytes)(&job->expand.correlation, plan.rings.rows * c->input.width),
+              KERNEL(table_bytes)(&job->project.correlation, pixels));
+    return parallel_for(separable_task, &plan, c->output.num * bands, room_bytes(&plan));
+}
