@@ -13,6 +13,7 @@ import numpy as np
 
 import caffelite
 from benchmarks import nets
+from benchmarks.ncnn_peer import write_ncnn
 from caffelite.proto.caffe_pb2 import SolverParameter
 
 Step = Callable[[], Any]
@@ -107,6 +108,25 @@ def load_openvino(job: Job, data: Any, labels: Any) -> Step:
     return lambda: request.infer([data], share_inputs=True, share_outputs=True)[0]
 
 
+def load_ncnn(job: Job, data: Any, labels: Any) -> Step:
+    import ncnn
+
+    logits = write_ncnn(job.load(), Path(job.file("param")), Path(job.file("bin")))
+    net = ncnn.Net()
+    net.opt.num_threads = job.threads
+    net.opt.use_vulkan_compute = net.opt.use_bf16_storage = False
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    if net.load_param(job.file("param")) or net.load_model(job.file("bin")):
+        raise RuntimeError(f"ncnn cannot load {job.net}")
+
+    def classify(image: Any) -> Any:
+        with net.create_extractor() as extractor:
+            extractor.input("blob0", ncnn.Mat(image).clone())
+            return np.array(extractor.extract(logits)[1])
+
+    return lambda: [classify(image) for image in data]  # ncnn takes no batches.
+
+
 def load_opencv(job: Job, data: Any, labels: Any) -> Step:
     import cv2
 
@@ -128,5 +148,6 @@ TRAINERS = {
 LOADERS = TRAINERS | {
     "OpenVINO": load_openvino,
     "ONNX Runtime": load_onnxruntime,
+    "ncnn": load_ncnn,
     "OpenCV": load_opencv,
 }

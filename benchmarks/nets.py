@@ -188,3 +188,13 @@ def cifar10_quick(x: Top) -> Top:
     for outputs in (32, 64):
         x = L.Pooling(relu(conv(x, outputs, 5)), pool=P.Pooling.AVE, kernel_size=3, stride=2)
     return dense(dense(x, 64), 10)
+
+
+def folded_filters(layer: Any, rest: list[Any]) -> list[Any]:
+    """A Convolution's parameters. A BatchNorm and Scale that begin `rest` move into them."""
+    arrays = [blob.data for blob in layer.blobs]
+    if not rest or rest[0].type != "BatchNorm":
+        return arrays
+    mean, variance, _, scale, shift = (blob.data for _ in range(2) for blob in rest.pop(0).blobs)
+    gain = scale / (variance + 1e-5) ** 0.5
+    return [arrays[0] * gain[:, None, None, None], shift - mean * gain]

@@ -10,6 +10,7 @@ import torch
 from torch.nn import functional
 
 import caffelite
+from benchmarks.nets import folded_filters
 
 RATE, MOMENTUM = 1e-7, 0.9  # Too small a rate to change the net during a run.
 
@@ -64,12 +65,8 @@ class TorchNet:
     # One method per layer type. It may take following layers off `rest`.
 
     def _convolution(self, layer: Any, rest: list[Any]) -> Callable[..., torch.Tensor]:
-        arrays, settings = [blob.data for blob in layer.blobs], layer.param.convolution_param
-        if not self._training and rest and rest[0].type == "BatchNorm":
-            mean, variance, _, scale, shift = (b.data for _ in "ab" for b in rest.pop(0).blobs)
-            gain = scale / (variance + 1e-5) ** 0.5
-            arrays = [arrays[0] * gain[:, None, None, None], shift - mean * gain]
-        tensors = self._learned(arrays)
+        settings = layer.param.convolution_param
+        tensors = self._learned(folded_filters(layer, [] if self._training else rest))
         geometry = {"stride": settings.stride[0], "padding": settings.pad[0]}
         return lambda x: functional.conv2d(x, *tensors, **geometry, groups=settings.group)
 
