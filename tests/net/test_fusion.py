@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import caffelite
+from caffelite.simd import convolution as binder
 from tests.conftest import unoptimized
 from tests.net.prototxt import assert_close, conv, inputs, layer, make_net
 
@@ -178,8 +179,27 @@ def test_layers_that_do_not_fit_the_separable_kernel_run_apart(text):
 
 def test_a_series_comes_apart_if_the_threads_would_repeat_most_of_its_work():
     net = make_net(SEPARABLE)
+    together = net.forward()["narrow"].copy()
     caffelite.set_num_threads(16)
     assert "wide" not in deferred(net)
+    np.testing.assert_array_equal(net.blobs["narrow"].data, together)
+
+
+def test_no_filters_are_packed_twice_however_the_size_changes(monkeypatch):
+    packed = []
+
+    class Counted(binder.PackedFilters):
+        def __call__(self):
+            packed.append((self.shape, self.method))
+            super().__call__()
+
+    monkeypatch.setattr(binder, "PackedFilters", Counted)
+    net = make_net(SEPARABLE + conv("more", "narrow", 64) + conv("last", "more", 48))
+    for batch, side in [(1, 40), (1, 1), (3, 5), (1, 23), (2, 2), (1, 64)] * 2:
+        net.blobs["data"].reshape(batch, 3, side, side + 1)
+        net.forward()
+    assert len(packed) == len(set(packed))
+    assert len({shape for shape, _ in packed}) == 6
 
 
 def test_a_blob_that_a_script_has_read_is_stored_from_then_on():
