@@ -17,6 +17,7 @@ class LayerTime:
     """A layer that is fused into another takes no time; its kernel says which."""
 
     node: Node
+    timed: list[Node]  # The layers whose work its times cover.
     forward_ms: float
     backward_ms: float
     forward_kernel: str
@@ -36,7 +37,13 @@ def time_layers(plan: Plan, iterations: int, backward: bool) -> list[LayerTime]:
         for group in reversed(_groups(plan)) if backward else ():
             backward_ms[group.head] += _time(group.head, group.backward) / iterations
     return [
-        LayerTime(node, forward_ms[node], backward_ms[node], *_kernels(group, node))
+        LayerTime(
+            node,
+            group.nodes if node is group.head else [],
+            forward_ms[node],
+            backward_ms[node],
+            *_kernels(group, node),
+        )
         for group in _groups(plan)
         for node in group.nodes
     ]

@@ -1,5 +1,6 @@
 """train, test, time, summary, run and demo."""
 
+import itertools
 import os
 import re
 import sys
@@ -9,9 +10,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from caffelite._kernels import runtime
 from caffelite.cli import main
 from caffelite.cli.demo import files as demo
 from caffelite.core import device
+from caffelite.net import timing
+from tests.net.prototxt import conv, inputs
 from tests.solvers.helpers import (
     REGRESSION,
     command,
@@ -100,6 +104,18 @@ def test_time_has_caffes_lines_and_a_table(caplog, capsys):
     assert (kind, float(ms)) == ("InnerProduct", pytest.approx(float(layers[2][2]), abs=1e-3))
     assert kernel[0].isalpha()
     assert backward_kernel[0].isalpha()
+
+
+def test_time_rates_a_kernel_by_all_the_layers_in_it(monkeypatch, capsys):
+    monkeypatch.setattr(timing, "finished_time", itertools.count(step=1e-6).__next__)
+    text = inputs("data", 1, 2, 50, 50) + conv("wide", "data", 8, 1)
+    Path("net").write_text(text + conv("each", "wide", 8, 3, "group: 8") + conv("y", "each", 3, 1))
+    monkeypatch.setattr(runtime, "num_threads", lambda: 2)
+    assert command("time -model net -phase TEST -iterations 1") == 0
+    rows = table_in(capsys.readouterr().out)
+    flops = 2 * 50 * 50 * 8 * (2 + 9 + 3)
+    assert rows["wide"][1:4] == ["separable", "0.001", f"{flops / 1e3:.1f}"]
+    assert rows["each"][1] == rows["y"][1] == "in wide"
 
 
 def test_summary_counts_parameters_flops_and_memory(capsys):

@@ -70,8 +70,10 @@ def _log_as_caffe(times: list[LayerTime], iterations: int) -> None:
 
 
 def _rows(times: list[LayerTime], has_backward: bool) -> list[list[str]]:
-    forward = [(each.forward_kernel, each.forward_ms, forward_flops(each.node)) for each in times]
-    backward = [(t.backward_kernel, t.backward_ms, backward_flops(t.node)) for t in times]
+    forward = [(t.forward_kernel, t.forward_ms, sum(map(forward_flops, t.timed))) for t in times]
+    backward = [
+        (t.backward_kernel, t.backward_ms, sum(map(backward_flops, t.timed))) for t in times
+    ]
     names = [["Layer", "Type"], *([t.node.name, t.node.type] for t in times), ["Total", ""]]
     second = _columns("Backward", backward) if has_backward else [[""] * 3] * len(names)
     return [a + b + c for a, b, c in zip(names, _columns("Forward", forward), second, strict=True)]
