@@ -1,4 +1,4 @@
-"""Whole-array passes that a Storage needs: changing the layout, and noticing edits."""
+"""What a Storage needs compiled: changing the layout, lending memory, and noticing edits."""
 
 include "call.pxi"
 
@@ -42,6 +42,31 @@ cdef class Hash(Call):
 
     cdef int run(self) noexcept nogil:
         return hash_bytes[self.isa](self.bytes, self.size, &self.value)
+
+
+cdef class Lease:
+    """The bytes of a writable, contiguous array, as the base of other arrays.
+
+    It lives exactly as long as any of them. An ndarray or a memoryview would not, since numpy looks
+    past those for a view's base.
+    """
+
+    cdef object view, __weakref__
+
+    def __cinit__(self, array):
+        self.view = memoryview(array)
+        if self.view.readonly or not self.view.c_contiguous:
+            raise UsageError("only a writable, contiguous array can be leased")
+
+    def __getbuffer__(self, Py_buffer *buffer, int flags):
+        cdef Py_buffer *whole = PyMemoryView_GET_BUFFER(self.view)
+        buffer.buf, buffer.len, buffer.obj = whole.buf, whole.len, self
+        buffer.ndim = buffer.itemsize = 1
+        buffer.readonly = False
+        buffer.shape = &whole.len
+        buffer.strides = buffer.suboffsets = NULL
+        buffer.format = NULL
+        buffer.internal = NULL
 
 
 def fingerprint(array):

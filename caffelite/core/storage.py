@@ -9,13 +9,12 @@ import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from pickle import PickleBuffer
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from caffelite._kernels.layout import Transpose, fingerprint
+from caffelite._kernels.layout import Lease, Transpose, fingerprint
 from caffelite.core import context
 from caffelite.errors import LimitError, UsageError
 
@@ -68,11 +67,6 @@ def aligned_zeros(count: int, dtype: Any = np.float32) -> Array:
     return aligned
 
 
-# The base of every array given to a script, so it lives exactly as long as any of them. It only
-# passes a buffer on. An ndarray or a memoryview would not do: numpy looks past those for a base.
-_Lease = PickleBuffer
-
-
 class Storage:
     """A fixed number of values, zero at first, in up to three copies that convert lazily.
 
@@ -104,7 +98,7 @@ class Storage:
         self._swaps: dict[Form, tuple[Copy, Callable[[], object]]] = {}  # The latest into a form.
         self._valid: tuple[Copy, ...] = ()  # With none valid and no recipe, all values are zero.
         self._version, self._watched = 0, False
-        self._lease: weakref.ref[_Lease] | None = None
+        self._lease: weakref.ref[Lease] | None = None
         self._fingerprint: int | None = None
         self._recipe: Callable[[Storage], None] | None = None
         self._dependents: list[weakref.ref[Storage]] = []
@@ -138,7 +132,7 @@ class Storage:
     def after_write(self, copy: Copy) -> None:
         """Make a copy the only valid one, and show its values to any arrays that scripts hold."""
         self._valid, self._recipe, self._version = (copy,), None, _UNNUMBERED
-        if self._watched:
+        if self._watched:  # As in _take_new_version, less a call per blob and pass.
             self._announce()
         if self._lease is not None:
             self._publish()
@@ -197,7 +191,7 @@ class Storage:
         self.before_write()
         lease: Any = self._lease and self._lease()
         if lease is None:
-            lease = _Lease(self._buffer(Form.HOST))
+            lease = Lease(self._buffer(Form.HOST))
             self._lease = weakref.ref(lease)
         self._take_new_version()
         self._valid, self._fingerprint = (HOST,), None

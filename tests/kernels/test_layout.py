@@ -1,8 +1,10 @@
+import weakref
+
 import numpy as np
 import pytest
 
 from caffelite._kernels import runtime
-from caffelite._kernels.layout import Transpose, fingerprint
+from caffelite._kernels.layout import Lease, Transpose, fingerprint
 from caffelite.errors import ShapeError, UsageError
 
 SIDES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33]
@@ -82,3 +84,24 @@ def test_fingerprint_notices_blocks_changing_places(block):
 
 def test_fingerprint_counts_trailing_zeros():
     assert len({fingerprint(np.zeros(size, np.uint8)) for size in range(130)}) == 130
+
+
+@pytest.mark.parametrize("count", [0, 6])
+def test_a_lease_lives_as_long_as_any_view_and_keeps_the_memory(count):
+    memory = np.arange(count, dtype=np.float32)
+    lease = Lease(memory)
+    view = np.ndarray((2, count // 2), np.float32, lease).T[1:]
+    assert bytes(lease) == memory.tobytes()
+    references = weakref.ref(lease), weakref.ref(memory)
+    view += 1
+    assert memory.sum() == sum(range(count)) + view.size
+    del lease, memory
+    assert all(reference() is not None for reference in references)
+    del view
+    assert all(reference() is None for reference in references)
+
+
+def test_only_a_writable_contiguous_array_can_be_leased():
+    for array in (np.zeros(4)[::2], np.frombuffer(bytes(8))):
+        with pytest.raises(UsageError, match="writable, contiguous"):
+            Lease(array)
