@@ -246,7 +246,10 @@ class Layer:
         return self._python_step("backward_gpu", top, propagate_down, bottom)
 
     def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        """Whether `bind_forward_simd` will take this epilogue; it must not decline then."""
+        """Whether `bind_forward_simd` will take this epilogue.
+
+        It must not decline then, and its step must read each bottom in one form only.
+        """
         return False
 
     def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:

@@ -13,7 +13,7 @@ from caffelite.core.layer import Link
 from caffelite.core.storage import Storage
 from caffelite.net.node import Node
 
-_MAX_DEFERRED = 8  # Per chain. Each recipe calls the one before it.
+_MAX_DEFERRED = 8  # Per epilogue. Each recipe calls the one before it.
 _MAX_SERIES = 3  # Chains that a layer is shown at once.
 
 
@@ -100,6 +100,7 @@ class Fuser:
         self.interest = ScriptInterest()
         self._nodes, self._span, self._inputs = nodes, span, inputs
         self._written: dict[int, set[int]] = defaultdict(set)
+        self._uncopied = set(inputs or ()) if context.mode.device is None else set()
 
     def chains(self) -> list[Chain]:
         singles, chains = self._single_chains(), []
@@ -115,36 +116,22 @@ class Fuser:
         count = 1
         while count < len(chains) and _feeds(chains[count - 1], chains[count]):
             count += 1
-        while count > 1:
-            links = [chain.link for chain in chains[:count]]
-            series = chains[: links[0].layer.series_length(chains[0].nodes[0].bottom[0], links)]
-            if all(self._may_defer(a, b.nodes[0]) for a, b in pairwise(series)):
-                return series
-            count = len(series) - 1
-        return chains[:1]
+        if count > 1:
+            head, links = chains[0].nodes[0], [chain.link for chain in chains[:count]]
+            count = head.layer.series_length(head.bottom[0], links)
+        may_defer = all(self._may_defer(a, b.nodes[0]) for a, b in pairwise(chains[:count]))
+        return chains[: count if may_defer else 1]
 
     def _single_chains(self) -> list[Chain]:
         chains: list[Chain] = []
         index = self._span.start
         while index in self._span:
-            head = self._nodes[index]
-            written = frozenset(self._written[index])
-            chain = Chain([head], written=written, stand_ins=self._stand_ins(head))
+            chain = Chain([self._nodes[index]], written=frozenset(self._written[index]))
             index += 1
             while self._absorb_reader(chain, index):
                 index += 1
             chains.append(chain)
         return chains
-
-    def _stand_ins(self, head: Node) -> dict[Blob, Blob]:
-        """A script overwrites an input before the next pass, so recipes start from a copy of it.
-
-        On a CPU that copy is free: it takes the place of the input's change of layout.
-        """
-        reads_input = len(head.bottom) == 1 and head.bottom[0].data_storage in (self._inputs or ())
-        if not reads_input or context.mode.device is not None:
-            return {}
-        return {head.bottom[0]: head.input_copy}
 
     def _absorb_reader(self, chain: Chain, next_index: int) -> bool:
         """Give the chain its reader's work; return whether the chain has grown by that node."""
@@ -186,7 +173,18 @@ class Fuser:
             return False
         if chain.nodes[0].in_place or reader.in_place:  # A source of the recipe would be lost.
             return False
+        self._copy_input(chain)
         activations, params = chain.sources_of(chain.top)
         if not self._inputs.isdisjoint(activations):
             return False
         return not self.interest.touches([chain.top.data_storage, *activations], params)
+
+    def _copy_input(self, chain: Chain) -> None:
+        """A script overwrites an input before the next pass, so recipes start from a copy of it.
+
+        On a CPU that takes the place of the input's change of layout. Only one chain gets a copy.
+        """
+        head = chain.nodes[0]
+        if len(head.bottom) == 1 and head.bottom[0].data_storage in self._uncopied:
+            self._uncopied.remove(head.bottom[0].data_storage)
+            chain.stand_ins = {head.bottom[0]: head.input_copy}

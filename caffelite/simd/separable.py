@@ -17,11 +17,12 @@ from caffelite.simd.convolution_method import Correlation
 _METHODS = ("direct", "depthwise", "direct")
 _MOST_TAPS = 49  # Of the first window, for which a thread keeps a table of several rows.
 _CACHED_WEIGHTS = 128 * 1024  # Every band reads them all, so they have to stay in or near L2.
+_MOST_ROW_VALUES = 512 * 1024  # In a row of the wide blob, of which each thread keeps a few.
 _SAVING = 12  # Per value that is not stored and fetched, in multiply-adds of the same duration.
 
 
 def separable_length(links: Sequence[Link], binders: Sequence[ConvolutionBinder]) -> int:
-    """How many of these Convolutions, from the first on, gain by running as one."""
+    """3 if these Convolutions fit separable.h and gain by running as one, or else 1."""
     sizes = [binder.correlation(link.top) for link, binder in zip(links, binders, strict=False)]
     expand, depthwise, project = [*sizes, None, None][:3]
     if not (expand and depthwise and project) or any(link.epilogue.residual for link in links[:2]):
@@ -44,11 +45,13 @@ def bind_separable(
 
 def _gains(expand: Correlation, depthwise: Correlation, project: Correlation) -> bool:
     """Threads part the rows, and where their shares meet, both expand the same ones."""
-    num, rows, _, _ = expand.output
+    num, rows, width, channels = expand.output
     threads, stride = runtime.num_threads(), depthwise.slides[0][0]
     repeated_rows = (threads - 1) * (depthwise.filters[3] - stride)
     return (
         math.prod(expand.filters) + math.prod(project.filters) <= _CACHED_WEIGHTS
+        and width * max(channels, 64) <= _MOST_ROW_VALUES  # A pixel takes at least a panel.
+        and num * rows >= threads
         and repeated_rows * math.prod(expand.filters[2:]) <= _SAVING * num * rows
     )
 

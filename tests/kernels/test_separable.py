@@ -40,6 +40,8 @@ CASES = [
     Case((3, 7, 7), (70, 128, 64)),  # One band per image, and deep reductions.
     Case((1, 37, 50), (8, 67, 17)),  # Bands of one row.
     Case((1, 24, 10), (4, 20, 8), (3, 2, 0)),  # The last row and column go unused.
+    Case((2, 2, 9), (4, 20, 8), (3, 2, 0)),  # The window overhangs.
+    Case((2, 9, 2), (4, 20, 8), (5, 2, 1)),
     Case((2, 33, 35), (3, 32, 16), first_window=(3, 2, 1)),
     *map(random_case, range(12)),
 ]
@@ -55,7 +57,7 @@ def stage(rng, method, shape, size, window):
     return {
         "filters": filters,
         "slides": [(stride, pad, 1, 1)] * 2,
-        "size": [(n + 2 * pad - side) // stride + 1 for n in size],
+        "size": [int((n + 2 * pad - side) / stride) + 1 for n in size],
         "affine": rng.standard_normal((2, channels), np.float32) if rng.random() < 0.8 else None,
         "activation": [None, "relu", "relu", (slopes, 1.5)][rng.integers(4)],
         "weights": weights,

@@ -1,6 +1,7 @@
 """Each rule of the planner: what it groups, and that the blobs it hides can still be read."""
 
 import gc
+import itertools
 
 import numpy as np
 import pytest
@@ -175,6 +176,41 @@ def test_layers_that_do_not_fit_the_separable_kernel_run_apart(text):
     net = make_net(text)
     assert fused(net)[0] == "wide relu"
     assert_close(net.blobs["narrow"].data, reference(text)["narrow"])
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize(("side", "pad"), [(3, 0), (3, 1), (3, 2), (5, 0), (5, 1), (5, 4)])
+def test_a_series_takes_every_size_that_its_layers_take(side, pad, stride):
+    settings = f"num_output: 4 group: 4 kernel_size: {side} pad: {pad} stride: {stride}"
+    text = inputs("data", 2, 1, 9, 9) + conv("x", "data", 4, 1)
+    text += layer("each", "Convolution", "x", rest=f"convolution_param {{ {settings} }}")
+    text += conv("y", "each", 3, 1)
+    net, plain = make_net(text), make_net(text)
+    smallest = max(1, side - 2 * pad - (stride - 1))
+    for size in itertools.product(range(smallest, smallest + 4), repeat=2):
+        data = np.random.default_rng(0).normal(size=(2, 1, *size))
+        for each in (net, plain):
+            each.blobs["data"].reshape(data.shape)
+        with unoptimized():
+            expected = plain.forward(data=data)["y"]
+        assert_close(net.forward(data=data)["y"], expected, str(size))
+        assert fused(net) == ["x each y"]
+
+
+def test_rows_too_long_to_keep_run_layer_by_layer():
+    text = SEPARABLE_FROM_INPUT.replace(
+        STEM, inputs("data", 2, 1, 2, 9000) + conv("x", "data", 8, 1)
+    )
+    assert fused(make_net(text)) == []
+    assert fused(make_net(text.replace("9000", "900"))) == ["x each narrow"]
+
+
+def test_an_input_is_copied_for_one_of_its_readers_only():
+    branches = "".join(conv(name, "data", 4, 1) for name in "abc")
+    text = inputs("data", 1, 3, 4, 5) + branches + layer("all", "Concat", "a b c")
+    net = make_net(text)
+    assert deferred(net) == ["a"]
+    assert_close(net.blobs["all"].data, reference(text)["all"])
 
 
 def test_a_series_comes_apart_if_the_threads_would_repeat_most_of_its_work():

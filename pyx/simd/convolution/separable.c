@@ -163,10 +163,27 @@ static void separable_task(const void *shared, int64_t task, void *scratch)
     project(plan, &room, band);
 }
 
+static int64_t weights_of(const struct correlation *c)
+{
+    return c->y.kernel * c->x.kernel * c->input.channels * c->output.channels;
+}
+
+/* Per image. A small one is cut further, until the threads get equal shares. */
+static int64_t count_bands(const struct separable_job *job)
+{
+    const struct correlation *c = &job->depthwise.correlation;
+    int64_t height = c->output.height, threads = thread_count();
+    int64_t bands = ceil_div(height, ceil_div(BAND_PIXELS, c->input.width * c->y.stride));
+    double weights = weights_of(&job->expand.correlation) + weights_of(&job->project.correlation);
+    int64_t even = ceil_div(round_up(c->output.num * bands, threads), c->output.num);
+    int64_t most = min64(height, tasks_worth(weights * height * c->output.width));
+    return max64(bands, min64(even, most));
+}
+
 int KERNEL(separable_forward)(const struct separable_job *job)
 {
     const struct correlation *c = &job->depthwise.correlation;
-    int64_t bands = ceil_div(c->output.height, ceil_div(BAND_PIXELS, c->input.width * c->y.stride));
+    int64_t bands = count_bands(job);
     int64_t rows = ceil_div(c->output.height, bands), pixels = rows * c->output.width;
     struct plan plan = {
         .job = *job,

@@ -15,11 +15,12 @@ struct separable_job {
 
 DECLARE_KERNEL(int, separable_forward, (const struct separable_job *job));
 
+/* As in Caffe, a window that overhangs by less than a stride still has one position. */
 static inline bool is_small_window(const struct slide *slide, int64_t inputs, int64_t outputs)
 {
     int64_t room = inputs + 2 * slide->pad - slide->kernel;
     return (slide->kernel == 3 || slide->kernel == 5) && slide->stride <= 2 && slide->pad >= 0 &&
-           slide->pad < slide->kernel && slide->dilation == 1 && slide->spread == 1 && room >= 0 &&
+           slide->pad < slide->kernel && slide->dilation == 1 && slide->spread == 1 &&
            outputs == room / slide->stride + 1;
 }
 
