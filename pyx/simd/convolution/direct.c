@@ -14,7 +14,7 @@ struct plan {
     int64_t group_panels, panels, panel_depth;
     int64_t phases_x, phases, phase_pixels;
     int64_t pixel_parts, panel_parts, most_pixels;
-    bool keeps_weights; /* They are few, and stay in cache from task to task. */
+    bool keeps_weights; /* Every task reads the same few, which stay in cache. */
 };
 
 static struct panel panel_at(const struct plan *plan, int64_t group, int64_t column)
@@ -75,7 +75,7 @@ static void cut_into_tasks(struct plan *plan)
 {
     const struct correlation *c = &plan->job->correlation;
     int64_t weights = ceil_div(plan->panels * PANEL_WIDTH * plan->panel_depth, plan->phases);
-    bool cached = plan->keeps_weights = weights <= CACHE_FLOATS * 3 / 4;
+    bool cached = weights <= CACHE_FLOATS * 3 / 4;
     int64_t pixels = cached ? TASK_WORK / weights : CACHE_FLOATS / plan->inputs;
     pixels = min64(max64(pixels, FEW_PIXELS), MANY_PIXELS);
     pixels = min64(pixels, ceil_div(MOST_TABLE_ENTRIES, c->y.kernel * c->x.kernel));
@@ -89,6 +89,7 @@ static void cut_into_tasks(struct plan *plan)
     plan->pixel_parts *= pieces;
     plan->panel_parts =
         parts_for_threads(plan->phases * plan->pixel_parts, min64(worth / pieces, plan->panels));
+    plan->keeps_weights = cached && plan->panel_parts == 1;
     plan->most_pixels = largest_part(plan->phase_pixels, TILE_ROWS, plan->pixel_parts);
 }
 

@@ -8,7 +8,7 @@
 #include "simd/convolution/panel.h"
 #include "simd/convolution/ring.h"
 
-enum { BAND_PIXELS = 48 }; /* Enough to repay reading the weights, few enough to stay in L2. */
+enum { BAND_PIXELS = 96 }; /* Enough to repay reading the weights, few enough to stay in L2. */
 
 struct plan {
     struct separable_job job;
