@@ -131,9 +131,9 @@ class Storage:
 
     def after_write(self, copy: Copy) -> None:
         """Make a copy the only valid one, and show its values to any arrays that scripts hold."""
-        self._valid, self._recipe, self._version = (copy,), None, _UNNUMBERED
-        if self._watched:  # As in _take_new_version, less a call per blob and pass.
-            self._announce()
+        self._take_new_version()
+        self._valid = (copy,)
+        self._recipe = None
         if self._lease is not None:
             self._publish()
 
@@ -163,13 +163,11 @@ class Storage:
         return self._lease is None
 
     def _take_new_version(self) -> None:
-        self._version = _UNNUMBERED
-        if self._watched:
-            self._announce()
-
-    def _announce(self) -> None:
         global latest_watched_version
-        latest_watched_version = self._version = next(_versions)
+        if self._watched:
+            latest_watched_version = self._version = next(_versions)
+        else:
+            self._version = _UNNUMBERED
 
     def holds(self, copy: Copy) -> bool:
         """Whether this copy can be read with no conversion."""
@@ -193,8 +191,7 @@ class Storage:
         if lease is None:
             lease = Lease(self._buffer(Form.HOST))
             self._lease = weakref.ref(lease)
-        self._take_new_version()
-        self._valid, self._fingerprint = (HOST,), None
+        self.after_write(HOST)
         return np.ndarray(shape, self.dtype, lease)
 
     @property

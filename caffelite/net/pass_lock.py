@@ -31,7 +31,7 @@ class PassLock:
             self.used_by_workers = True
         return self
 
-    # Not a generator with `contextmanager`, which would cost a small net a tenth of its time.
+    # Not a generator with `contextmanager`, whose cost shows in every pass of a small net.
     def __enter__(self) -> None:
         pass
 

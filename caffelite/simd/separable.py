@@ -23,8 +23,11 @@ _SAVING = 12  # Per value that is not stored and fetched, in multiply-adds of th
 
 def separable_length(links: Sequence[Link], binders: Sequence[ConvolutionBinder]) -> int:
     """3 if these Convolutions fit separable.h and gain by running as one, or else 1."""
-    sizes = [binder.correlation(link.top) for link, binder in zip(links, binders, strict=False)]
-    expand, depthwise, project = [*sizes, None, None][:3]
+    if len(binders) != len(_METHODS):
+        return 1
+    expand, depthwise, project = (
+        binder.correlation(link.top) for link, binder in zip(links, binders, strict=True)
+    )
     if not (expand and depthwise and project) or any(link.epilogue.residual for link in links[:2]):
         return 1
     fits = _is_small_depthwise(depthwise) and _is_pointwise(project) and _expands(expand)
@@ -37,7 +40,7 @@ def bind_separable(
     step, last = Step("separable"), links[-1]
     stages = [
         binder.separable_stage(step, link, method)
-        for link, binder, method in zip(links, binders, _METHODS, strict=False)
+        for link, binder, method in zip(links, binders, _METHODS, strict=True)
     ]
     source = step.read(bottom, Form.CHANNELS_LAST)
     return step.add(Separable(source, stages, last.epilogue.output(step, last.top)))

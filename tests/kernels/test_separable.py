@@ -38,7 +38,8 @@ CASES = [
     Case((2, 1, 70), (3, 16, 5), (5, 1, 4)),  # Bands that need no new row.
     Case((1, 70, 1), (3, 16, 5), (5, 2, 2)),
     Case((3, 7, 7), (70, 128, 64)),  # One band per image, and deep reductions.
-    Case((1, 37, 50), (8, 67, 17)),  # Bands of one row.
+    Case((1, 37, 50), (8, 67, 17)),
+    Case((1, 7, 101), (8, 19, 17)),  # Bands of one row.
     Case((1, 24, 10), (4, 20, 8), (3, 2, 0)),  # The last row and column go unused.
     Case((2, 2, 9), (4, 20, 8), (3, 2, 0)),  # The window overhangs.
     Case((2, 9, 2), (4, 20, 8), (5, 2, 1)),
@@ -51,7 +52,7 @@ def stage(rng, method, shape, size, window):
     """A stage with a random epilogue, and its weights."""
     side, stride, pad = window
     weights = rng.standard_normal((*shape, side, side), np.float32) / (side * shape[2] ** 0.5)
-    filters, channels = PackedFilters(weights.astype(np.float32), method), shape[0] * shape[1]
+    filters, channels = PackedFilters(weights, method), shape[0] * shape[1]
     filters()
     slopes = rng.random(channels, np.float32)
     return {

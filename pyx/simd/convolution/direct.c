@@ -11,19 +11,11 @@ enum {
 struct plan {
     const struct forward_job *job;
     int64_t inputs, outputs; /* The channels of one group. */
-    int64_t group_panels, panels, panel_depth;
+    int64_t group_panels, panels;
     int64_t phases_x, phases, phase_pixels;
     int64_t pixel_parts, panel_parts, most_pixels;
     bool keeps_weights; /* Every task reads the same few, which stay in cache. */
 };
-
-static struct panel panel_at(const struct plan *plan, int64_t group, int64_t column)
-{
-    int64_t packed_column = group * round_up(plan->outputs, VEC_LANES) + column;
-    return (struct panel){plan->job->packed + packed_column * plan->panel_depth,
-                          group * plan->inputs, group * plan->outputs + column,
-                          min64(plan->outputs - column, PANEL_WIDTH)};
-}
 
 /* The pixels after this task's, as a rule the next task's, spread over the work of all panels. */
 static struct lookahead next_pixels(const struct plan *plan, const struct table *table,
@@ -32,14 +24,14 @@ static struct lookahead next_pixels(const struct plan *plan, const struct table 
     const struct correlation *c = &plan->job->correlation;
     int64_t bytes = TILE_ROWS * c->x.stride * c->input.stride * sizeof(float);
     const float *last = table->runs ? table->sources[table->runs * table->pixels - 1] : NULL;
-    return look_ahead_by((uintptr_t)last, bytes, panels * plan->panel_depth);
+    return look_ahead_by((uintptr_t)last, bytes, panels * panel_depth(c));
 }
 
 static void convolve_panels(const struct plan *plan, const struct table *table, struct range panels)
 {
     int64_t group = panels.first / plan->group_panels;
     int64_t column = panels.first % plan->group_panels * PANEL_WIDTH;
-    struct panel next = panel_at(plan, group, column);
+    struct panel next = panel_at(plan->job, group, column);
     struct lookahead ahead = next_pixels(plan, table, panels.count);
     for (int64_t done = 0; done < panels.count; done++) {
         struct panel panel = next;
@@ -47,7 +39,7 @@ static void convolve_panels(const struct plan *plan, const struct table *table, 
             column = 0;
             group = group + 1 < plan->job->correlation.groups ? group + 1 : 0;
         }
-        next = panel_at(plan, group, column);
+        next = panel_at(plan->job, group, column);
         if (!plan->keeps_weights)
             ahead = look_ahead(next.weights, table->pixels);
         KERNEL(convolve_panel)(plan->job, table, &panel, &ahead);
@@ -74,7 +66,7 @@ static void convolve_task(const void *shared, int64_t task, void *scratch)
 static void cut_into_tasks(struct plan *plan)
 {
     const struct correlation *c = &plan->job->correlation;
-    int64_t weights = ceil_div(plan->panels * PANEL_WIDTH * plan->panel_depth, plan->phases);
+    int64_t weights = ceil_div(plan->panels * PANEL_WIDTH * panel_depth(c), plan->phases);
     bool cached = weights <= CACHE_FLOATS * 3 / 4;
     int64_t pixels = cached ? TASK_WORK / weights : CACHE_FLOATS / plan->inputs;
     pixels = min64(max64(pixels, FEW_PIXELS), MANY_PIXELS);
@@ -107,7 +99,6 @@ int KERNEL(direct_forward)(const struct forward_job *job)
     plan.phases = plan.phases_x * phase_count(&c->y, c->output.height);
     plan.group_panels = ceil_div(plan.outputs, PANEL_WIDTH);
     plan.panels = c->groups * plan.group_panels;
-    plan.panel_depth = c->y.kernel * c->x.kernel * plan.inputs;
     cut_into_tasks(&plan);
     return parallel_for(convolve_task, &plan, plan.pixel_parts * plan.phases * plan.panel_parts,
                         KERNEL(table_bytes)(c, plan.most_pixels));

@@ -71,9 +71,8 @@ INLINE void filter_rows(int taps, int stride, const struct forward_job *job,
     for (int64_t y = 0; y < rows.count; y++) {
         UNROLL for (int t = 0; t < taps; t++) {
             int64_t row = (rows.first + y) * stride - c->y.pad + t;
-            lines[t] = is_within(row, c->input.height)
-                           ? ring + (ring_pixel(rings, c, row) - c->x.pad) * PANEL_WIDTH
-                           : zero_row(rings);
+            lines[t] = is_within(row, c->input.height) ? ring + row_start(rings, row) * PANEL_WIDTH
+                                                       : zero_row(rings);
         }
         if (columns >= PANEL_WIDTH)
             filter_row(taps, stride, PANEL_VECTORS, job, lines, filters, PANEL_WIDTH,

@@ -21,11 +21,10 @@ static inline int64_t total_floats(const struct rings *rings)
     return rings->count * rings->floats + round_up(rings->width * PANEL_WIDTH, LINE_FLOATS);
 }
 
-/* Where, in pixels, a row of the input starts in each ring. */
-static inline int64_t ring_pixel(const struct rings *rings, const struct correlation *c,
-                                 int64_t row)
+/* Where, in pixels, a row of the input starts in each ring, with its padding. */
+static inline int64_t row_start(const struct rings *rings, int64_t row)
 {
-    return row % rings->rows * rings->width + c->x.pad;
+    return row % rings->rows * rings->width;
 }
 
 void KERNEL(clear_padding)(const struct rings *rings, const struct correlation *c);

@@ -76,25 +76,18 @@ static struct table table_of(const struct correlation *c, struct band band, void
                               phase_of(&c->x, output->width, 0), pixels, scratch);
 }
 
-static struct panel panel_at(const struct forward_job *job, int64_t channel)
-{
-    const struct correlation *c = &job->correlation;
-    return (struct panel){job->packed + channel * c->y.kernel * c->x.kernel * c->input.channels, 0,
-                          channel, min64(c->output.channels - channel, PANEL_WIDTH)};
-}
-
 /* The table of the rows that the rings lack for this band, aimed at their places there. */
 static struct table expansion_table(const struct plan *plan, struct room *room, struct band band)
 {
     const struct correlation *c = &plan->job.depthwise.correlation;
     if (!room->held->rows.count)
         KERNEL(clear_padding)(&room->rings, c);
-    struct band missing = missing_from(*room->held, input_of(c, band));
-    *room->held = input_of(c, band);
+    struct band wanted = input_of(c, band), missing = missing_from(*room->held, wanted);
+    *room->held = wanted;
     struct table table = table_of(&plan->job.expand.correlation, missing, room->table);
     int64_t *target = table.targets;
     for (int64_t y = 0; y < missing.rows.count; y++) {
-        int64_t start = ring_pixel(&room->rings, c, missing.rows.first + y);
+        int64_t start = row_start(&room->rings, missing.rows.first + y) + c->x.pad;
         for (int64_t x = 0; x < c->input.width; x++)
             *target++ = start + x;
     }
@@ -109,12 +102,12 @@ static void expand_and_filter(const struct plan *plan, struct room *room, struct
     depthwise.correlation.output.data = room->filtered;
     depthwise.correlation.output.stride = plan->filtered_stride;
     for (int64_t ring = 0; ring < room->rings.count; ring++) {
-        struct panel panel = panel_at(&expand, ring * PANEL_WIDTH);
+        struct panel panel = panel_at(&expand, 0, ring * PANEL_WIDTH);
         /* So that this panel's first channel lands at the start of its ring. */
         expand.correlation.output.data =
             room->rings.data + (ring * room->rings.floats - panel.output);
         if (table.pixels) {
-            const float *next = panel.weights + panel.columns * table.runs * table.run_length;
+            const float *next = panel.weights + panel.columns * panel_depth(&expand.correlation);
             struct lookahead ahead = look_ahead(next, table.pixels);
             KERNEL(convolve_panel)(&expand, &table, &panel, &ahead);
         }
@@ -148,7 +141,7 @@ static void project(const struct plan *plan, struct room *room, struct band band
         table.targets[i] += pixel_index(&c.output, band.n, band.rows.first, 0);
     struct lookahead ahead = next_input(plan, *room->held);
     for (int64_t channel = 0; channel < c.output.channels; channel += PANEL_WIDTH) {
-        struct panel panel = panel_at(job, channel);
+        struct panel panel = panel_at(job, 0, channel);
         KERNEL(convolve_panel)(job, &table, &panel, &ahead);
     }
 }
@@ -165,7 +158,7 @@ static void separable_task(const void *shared, int64_t task, void *scratch)
 
 static int64_t weights_of(const struct correlation *c)
 {
-    return c->y.kernel * c->x.kernel * c->input.channels * c->output.channels;
+    return panel_depth(c) * c->output.channels;
 }
 
 /* Per image. A small one is cut further, until the threads get equal shares. */
