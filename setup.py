@@ -1,7 +1,7 @@
 """Builds caffelite._kernels from pyx/. docs/kernels.md describes the layout and the switches.
 
-Module NAME is pyx/NAME.pyx, plus pyx/NAME/*.c compiled once, plus pyx/simd/NAME.c and
-pyx/simd/NAME/*.c compiled once per instruction set.
+Every NAME.pyx under pyx/ is a module. One that lies in a folder called NAME also gets that folder's
+C files, which under pyx/simd/ are compiled once per instruction set.
 """
 
 from __future__ import annotations
@@ -118,17 +118,15 @@ class BuildKernels(build_ext):
                 self.link(extension, [future.result() for future in futures])
 
     def compile_jobs(self, pyx: Path) -> list[tuple]:
-        simd = PYX / "simd"
-        portable = sorted(PYX.glob(f"{pyx.stem}/*.c"))
-        kernels = sorted([*simd.glob(f"{pyx.stem}.c"), *simd.glob(f"{pyx.stem}/*.c")])
-        return [
-            (self.compile_cython, pyx),
-            *((self.compile_c, source, f"{source}.o", OWN_C_FLAGS) for source in portable),
-            *((self.compile_kernel, source, isa) for source in kernels for isa in self.isas),
-        ]
+        sources = sorted(pyx.parent.glob("*.c")) if pyx.parent.name == pyx.stem else []
+        if pyx.is_relative_to(PYX / "simd"):
+            jobs = [(self.compile_kernel, source, isa) for source in sources for isa in self.isas]
+        else:
+            jobs = [(self.compile_c, source, f"{source}.o", OWN_C_FLAGS) for source in sources]
+        return [(self.compile_cython, pyx), *jobs]
 
     def compile_cython(self, pyx: Path) -> Path:
-        generated = Path(self.build_temp, pyx).with_suffix(".c")
+        generated = Path(self.build_temp, f"{pyx}.c")
         directives = ",".join(f"{name}={value}" for name, value in CYTHON_DIRECTIVES.items())
         command = [sys.executable, "-m", "cython", "--depfile", "-X", directives, f"-I{PYX}"]
         command += ["--module-name", f"caffelite._kernels.{pyx.stem}", str(pyx)]
@@ -162,7 +160,8 @@ class BuildKernels(build_ext):
 
 setup(
     ext_modules=[
-        Extension(f"caffelite._kernels.{pyx.stem}", [str(pyx)]) for pyx in sorted(PYX.glob("*.pyx"))
+        Extension(f"caffelite._kernels.{pyx.stem}", [str(pyx)])
+        for pyx in sorted(PYX.rglob("*.pyx"))
     ],
     cmdclass={"build_ext": BuildKernels},
 )

@@ -17,6 +17,7 @@ from contextlib import contextmanager
 
 import caffelite
 from benchmarks import nets
+from caffelite.net.net import engine_of
 from caffelite.proto.caffe_pb2 import SolverParameter
 from cudnn_ctypes._native.libraries import Function, cublas, cudnn, driver
 
@@ -64,7 +65,7 @@ def measure(step: Callable[[], object]) -> tuple[int, float]:
 def steps_of(name: str, size: int) -> Iterator[tuple[str, Callable[[], object]]]:
     """Neither moves data: the inputs stay on the device, and no output is read."""
     deploy = nets.NETS[name](1, size)
-    yield "inference", caffelite.Net(deploy, caffelite.TEST)._engine.forward
+    yield "inference", engine_of(caffelite.Net(deploy, caffelite.TEST)).forward
     solver = caffelite.get_solver(
         SolverParameter(net_param=nets.with_loss(deploy), base_lr=0.01, lr_policy="fixed")
     )

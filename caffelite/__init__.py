@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from caffelite.classifier import Classifier
     from caffelite.core.blob import Blob
     from caffelite.core.cpu import get_num_threads, set_num_threads
-    from caffelite.core.device import set_device, set_gpu_options, set_mode_cpu, set_mode_gpu
     from caffelite.core.layer import Layer
     from caffelite.core.randomness import set_random_seed
     from caffelite.core.timer import Timer
     from caffelite.detector import Detector
     from caffelite.errors import CaffeliteError
     from caffelite.export import export_onnx
+    from caffelite.gpu.mode import set_device, set_gpu_options, set_mode_cpu, set_mode_gpu
     from caffelite.gradient_check import GradientChecker, GradientError
     from caffelite.layer_types import create_layer, layer_type_list, register_layer
     from caffelite.net import Net
@@ -56,7 +56,7 @@ _NAMES = {
     "classifier": "Classifier",
     "core.blob": "Blob",
     "core.cpu": "get_num_threads set_num_threads",
-    "core.device": "set_device set_gpu_options set_mode_cpu set_mode_gpu",
+    "gpu.mode": "set_device set_gpu_options set_mode_cpu set_mode_gpu",
     "core.layer": "Layer",
     "core.randomness": "set_random_seed",
     "core.timer": "Timer",

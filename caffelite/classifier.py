@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from caffelite import io
-from caffelite.files import StrPath
+from caffelite.formats.files import StrPath
 from caffelite.io.pictures import center_crop
 from caffelite.picture_net import PictureNet
 from caffelite.proto.definitions import Definition

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from caffelite import io
 from caffelite.errors import ShapeError, UsageError
-from caffelite.files import StrPath
+from caffelite.formats.files import StrPath
 from caffelite.picture_net import PictureNet
 from caffelite.proto.definitions import Definition
 

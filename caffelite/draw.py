@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from caffelite.errors import MissingExtraError, UsageError, import_extra
-from caffelite.files import StrPath, atomic_write
+from caffelite.formats.files import StrPath, atomic_write
 from caffelite.logs import printable
 from caffelite.proto.caffe_pb2 import LayerParameter, PoolingParameter
 from caffelite.proto.definitions import Definition, load_net

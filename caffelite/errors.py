@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
@@ -83,6 +83,15 @@ def located(*, file: str | None = None, layer: str | None = None) -> Iterator[No
     except CaffeliteError as error:
         error.locate(file=file, layer=layer)
         raise
+
+
+def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
+    """A sentence that offers the known name nearest to a mistyped one, or nothing."""
+    import difflib
+
+    by_lower_case = {each.lower(): each for each in known}
+    nearest = difflib.get_close_matches(name[:100].lower(), by_lower_case, n=1, cutoff=likeness)
+    return f' Did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

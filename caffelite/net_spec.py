@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from caffelite.errors import DefinitionError, UsageError, located
+from caffelite.errors import DefinitionError, UsageError, located, suggestion
 from caffelite.proto import caffe_pb2
 from caffelite.proto.caffe_pb2 import LayerParameter, NetParameter
-from caffelite.proto.text import suggestion
 
 __all__ = [
     "Function",

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from caffelite.errors import ShapeError, UsageError
-from caffelite.files import StrPath
+from caffelite.formats.files import StrPath
 from caffelite.io import Transformer
 from caffelite.net import Net
 from caffelite.proto.caffe_pb2 import TEST

@@ -7,8 +7,8 @@ import threading
 import h5py
 import pytest
 
-from caffelite import files
 from caffelite.errors import FileError, LimitError, UsageError
+from caffelite.formats import files
 from caffelite.proto.caffe_pb2 import BlobProto, NetParameter, SolverState
 
 WRONG_FILES = {

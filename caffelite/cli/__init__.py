@@ -11,8 +11,7 @@ import caffelite
 from caffelite import logs
 from caffelite.cli import commands, log_flags
 from caffelite.cli.flags import Parser, is_bare_flag
-from caffelite.errors import CaffeliteError, UsageError
-from caffelite.proto.text import suggestion
+from caffelite.errors import CaffeliteError, UsageError, suggestion
 
 __all__ = ["main"]
 

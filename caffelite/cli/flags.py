@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
-from caffelite.errors import UsageError
-from caffelite.proto.text import suggestion
+from caffelite.errors import UsageError, suggestion
 
 _FLAG = re.compile(r"--?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _TRUE = ("1", "t", "true", "y", "yes")

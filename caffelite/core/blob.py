@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from caffelite import limits
 from caffelite.core import context
 from caffelite.core.storage import HOST, Array, Copy, Form, Shape, Storage
-from caffelite.errors import LimitError, ShapeError, UsageError
+from caffelite.errors import ShapeError, UsageError
 
 
 def real_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -23,6 +23,18 @@ def real_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return np.dtype(dtype)
 
 
+def real_array(values: ArrayLike, what: str, error: type[Exception] = UsageError) -> Array:
+    """A script's values as an array of real numbers, not copied if they are one."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ShapeError(f"{what} is not an array: its rows have unequal shapes") from None
+    if array.dtype.kind not in "biuf":
+        found = array.dtype if isinstance(values, np.ndarray) else type(values).__name__
+        raise error(f"{what} must hold real numbers, not {found}")
+    return array
+
+
 def _checked_shape(dims: tuple[Any, ...]) -> Shape:
     if len(dims) == 1 and isinstance(dims[0], Iterable) and getattr(dims[0], "ndim", None) != 0:
         dims = tuple(dims[0])
@@ -30,16 +42,7 @@ def _checked_shape(dims: tuple[Any, ...]) -> Shape:
         shape = tuple(map(operator.index, dims))
     except TypeError:
         raise ShapeError(f"a shape is made of whole numbers, not {dims}") from None
-    if len(shape) > limits.MAX_AXES:
-        raise LimitError(f"a blob may have {limits.MAX_AXES} axes, not {len(shape)}")
-    if min(shape, default=0) < 0:
-        raise ShapeError(f"shape {shape} has a negative dimension")
-    # Zeros are left out: beside one, the other dimensions could overflow an index unnoticed.
-    extent = math.prod(filter(None, shape))
-    if extent > limits.MAX_BLOB_COUNT:
-        raise LimitError(
-            f"shape {shape} spans {extent:,} values, but a blob may hold {limits.MAX_BLOB_COUNT:,}"
-        )
+    limits.require_blob_shape(shape)
     return shape
 
 

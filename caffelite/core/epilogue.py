@@ -48,14 +48,14 @@ class Activation:
 
 
 @dataclass(frozen=True)
-class Window:
+class ChannelRange:
     """y goes into the channels of `blob` from `offset` on, instead of into the top."""
 
     blob: Blob
     offset: int
 
 
-Stage = Affine | Residual | Activation | Window
+Stage = Affine | Residual | Activation | ChannelRange
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Epilogue:
     affines: tuple[Affine, ...] = ()
     residual: Blob | None = None
     activation: Activation | None = None
-    window: Window | None = None
+    window: ChannelRange | None = None
 
     def __bool__(self) -> bool:
         return bool(self.affines or self.residual or self.activation or self.window)
@@ -74,7 +74,7 @@ class Epilogue:
         """This epilogue with one more stage, or None if that stage cannot come next."""
         if self.window:
             return None
-        if isinstance(stage, Window):
+        if isinstance(stage, ChannelRange):
             return replace(self, window=stage)
         if self.activation:
             return None

@@ -11,9 +11,8 @@ from caffelite.core.blob import Blob
 from caffelite.core.layer import Layer
 from caffelite.core.randomness import RandomStream
 from caffelite.core.storage import Array, Shape
-from caffelite.errors import DefinitionError
+from caffelite.errors import DefinitionError, suggestion
 from caffelite.proto.caffe_pb2 import FillerParameter
-from caffelite.proto.text import suggestion
 
 _Generator = np.random.Generator
 

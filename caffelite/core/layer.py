@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -68,6 +68,15 @@ class Layer:
     shapes_depend_on_values = False  # So it reshapes on every pass.
     keeps_stage_inputs = False  # Its kernels can fill `Learned.kept_input`.
     frozen_params: ClassVar[frozenset[int]] = frozenset()  # Statistics: solvers leave them alone.
+    # The tops follow from the bottoms and parameters alone: no random draws, no state, no files.
+    # Only such a layer is compiled, because a hidden blob is computed by running it again.
+    is_pure = False
+
+    # A built-in layer reads the block that is named after its type. It lists any other block here,
+    # and as "block.field" each field that a fork has added and that it applies.
+    reads_settings: ClassVar[tuple[str, ...]] = ()
+    # Blocks that a fork's layer of this name obeys and this one cannot; by "block.field", advice.
+    refuses_settings: ClassVar[Mapping[str, str]] = {}
 
     # Set by the net before `setup`: the tops that a later layer overwrites. A layer that shares
     # memory with a top only to save a copy, or fills it only once, must not do so for these.
@@ -269,7 +278,7 @@ class Layer:
         return None
 
     def bind_forward_rest(self, bottom: Blobs, top: Blobs, written: frozenset[int]) -> Step:
-        """For a layer whose stage is a Window: copy the bottoms that are not `written` already.
+        """For a layer whose stage is a ChannelRange: copy the bottoms not `written` already.
 
         The other channels of the top's channels-last copy must stay as they are.
         """

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from caffelite.core.layer import Layer, describe
-from caffelite.errors import DefinitionError, UsageError, located
+from caffelite.errors import DefinitionError, UsageError, located, suggestion
 from caffelite.logs import logger
 from caffelite.proto.applicability import idle_settings, refuse_unapplied_fork_fields
 from caffelite.proto.caffe_pb2 import LayerParameter
@@ -81,11 +80,12 @@ def instantiate(param: LayerParameter) -> Layer:
             raise DefinitionError(_explain_unknown_type(param.type))
         for block in param.unknown_block:
             raise DefinitionError(f"{block.problem} {_how_to_register(param.type)}")
+        layer = factory(param)
         if param.type != "Python":  # Which may read any block.
-            refuse_unapplied_fork_fields(param)
-            for doubt in idle_settings(param):
+            refuse_unapplied_fork_fields(param, layer.reads_settings, layer.refuses_settings)
+            for doubt in idle_settings(param, layer.reads_settings):
                 logger.warning("%s: %s", describe(param), doubt)
-        return factory(param)
+        return layer
 
 
 def instantiate_python(layer_class: type[Layer], param: LayerParameter) -> Layer:
@@ -112,7 +112,7 @@ def _explain_unknown_type(name: str) -> str:
     if name in _forks_of_unbuilt:
         problem = f"this type comes from {_forks_of_unbuilt[name]}, and caffelite cannot run it."
     else:
-        problem = f'unknown layer type "{name}".{_nearest(name, layer_type_list())}'
+        problem = f'unknown layer type "{name}".{suggestion(name, layer_type_list(), likeness=0.4)}'
     return f"{problem} {_how_to_register(name)}"
 
 
@@ -121,9 +121,3 @@ def _how_to_register(name: str) -> str:
         f'To supply your own, subclass caffelite.Layer and call caffelite.register_layer("{name}", '
         "YourClass) first; it gets the parameter block as text in self.param_str."
     )
-
-
-def _nearest(name: str, known: Iterable[str]) -> str:
-    spellings = {candidate.lower(): candidate for candidate in known}
-    matches = difflib.get_close_matches(name.lower()[:100], spellings, n=1, cutoff=0.4)
-    return f' The nearest known name is "{spellings[matches[0]]}".' if matches else ""

@@ -10,8 +10,8 @@ from caffelite.data.backend import key_text
 from caffelite.data.prefetch import decode_all
 from caffelite.data.transform import Samples, channels_first, dimensions
 from caffelite.errors import CaffeliteError, DataError
-from caffelite.file_kinds import IMAGE, kind_of
-from caffelite.images import decode_image
+from caffelite.formats.file_kinds import IMAGE, kind_of
+from caffelite.formats.images import decode_image
 from caffelite.proto.caffe_pb2 import Datum
 
 

@@ -14,10 +14,10 @@ from caffelite.core.randomness import keyed_generator
 from caffelite.core.storage import Array, Shape, aligned_zeros
 from caffelite.data.lists import listed_at, read_path_list
 from caffelite.data.order import Deal, Order, Purpose
-from caffelite.errors import DataError, FileError, LimitError, ShapeError
-from caffelite.file_kinds import HDF5, kind_of
-from caffelite.files import open_hdf5, read_head
-from caffelite.limits import MAX_BLOB_COUNT
+from caffelite.errors import DataError, FileError, ShapeError
+from caffelite.formats.file_kinds import HDF5, kind_of
+from caffelite.formats.files import open_hdf5, read_head
+from caffelite.limits import require_blob_shape
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import HDF5DataParameter
 
@@ -84,11 +84,9 @@ class Hdf5Source:
                 )
             if shape[1:] != row:
                 raise ShapeError(f'a row of "{name}" is {shape[1:]}, but {row} in the first file')
-            if math.prod(filter(None, shape if self._shuffle else row)) > MAX_BLOB_COUNT:
-                raise LimitError(
-                    f'"{name}" has shape {shape}; at most {MAX_BLOB_COUNT:,} values are read at '
-                    "once: a row, or with shuffle a whole file"
-                )
+            if self._shuffle:
+                require_blob_shape(shape, f'with shuffle, "{name}" is read whole. A dataset')
+            require_blob_shape(row, f'a row of "{name}"')
         return int(shapes[0][0])
 
     def batch(self, deal: Deal) -> list[Array]:

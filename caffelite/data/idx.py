@@ -11,10 +11,10 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from caffelite.errors import FileError, LimitError, located
-from caffelite.file_kinds import mismatch
-from caffelite.files import read_bytes
-from caffelite.limits import MAX_BLOB_COUNT
+from caffelite.errors import FileError, located
+from caffelite.formats.file_kinds import mismatch
+from caffelite.formats.files import read_bytes
+from caffelite.limits import require_blob_shape
 
 _AXES = {"image": 3, "label": 1}
 _UNSIGNED_BYTES = b"\0\0\x08"
@@ -50,6 +50,5 @@ def _read_header(stream: io.BufferedIOBase, kind: str) -> tuple[int, ...]:
     if found != kind:
         raise FileError(f"this is the {found} file, not the {kind} file; the images come first")
     shape = struct.unpack(f">{_AXES[kind]}I", stream.read(4 * _AXES[kind]))
-    if math.prod(shape) > MAX_BLOB_COUNT:
-        raise LimitError(f"the file announces {shape} values; the limit is {MAX_BLOB_COUNT:,}")
+    require_blob_shape(shape, "the array that the file announces")
     return shape

@@ -14,7 +14,7 @@ from caffelite.data.order import Deal, Order
 from caffelite.data.prefetch import decode_all
 from caffelite.data.transform import Samples, Transform, channels_first
 from caffelite.errors import DefinitionError
-from caffelite.images import read_image, resize
+from caffelite.formats.images import read_image, resize
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import DataParameter, ImageDataParameter
 

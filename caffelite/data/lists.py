@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caffelite.errors import CaffeliteError, DataError, FileError, located
-from caffelite.files import read_text
+from caffelite.formats.files import read_text
 from caffelite.logs import logger
 
 NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)

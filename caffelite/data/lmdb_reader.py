@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 from caffelite._kernels.lmdb_pages import branch_nodes, leaf_nodes
 from caffelite.data.backend import lost_record
 from caffelite.errors import FileError
-from caffelite.file_kinds import HEAD_BYTES, LMDB, mismatch
+from caffelite.formats.file_kinds import HEAD_BYTES, LMDB, mismatch
 
 _T = TypeVar("_T")
 

@@ -11,8 +11,8 @@ import numpy as np
 from caffelite._kernels.transform import transform
 from caffelite.core.storage import Array, Shape, aligned_zeros
 from caffelite.data.order import Deal
-from caffelite.errors import DataError, DefinitionError, LimitError, ShapeError
-from caffelite.limits import MAX_BLOB_COUNT
+from caffelite.errors import DataError, DefinitionError, ShapeError
+from caffelite.limits import require_blob_shape
 from caffelite.proto.arrays import read_blob_file
 from caffelite.proto.caffe_pb2 import TransformationParameter
 
@@ -33,14 +33,9 @@ def dimensions(shape: Sequence[int]) -> str:
     return " x ".join(map(str, shape))
 
 
-def require_batch_within_limit(shape: Shape) -> None:
-    if math.prod(shape) > MAX_BLOB_COUNT:
-        raise LimitError(f"a batch of {dimensions(shape)} is past the limit of {MAX_BLOB_COUNT:,}")
-
-
 def empty_batch(shape: Shape, dtype: np.dtype[Any]) -> Array:
     """Zeros; refused before memory is taken if no blob could hold them."""
-    require_batch_within_limit(shape)
+    require_blob_shape(shape, "a batch")
     return aligned_zeros(math.prod(shape), dtype).reshape(shape)
 
 

@@ -15,7 +15,7 @@ from caffelite.errors import DataError, located
 _LARGEST = 2**24  # Of coordinates, which are worked on in float32.
 
 
-class Window(NamedTuple):
+class LabelledBox(NamedTuple):
     path: str
     line_number: int
     label: int
@@ -23,10 +23,10 @@ class Window(NamedTuple):
     box: tuple[int, int, int, int]  # x1, y1, x2, y2, all inside the window.
 
 
-def read_window_file(name: str) -> tuple[int, list[Window]]:
+def read_window_file(name: str) -> tuple[int, list[LabelledBox]]:
     """The number of channels, and the windows of all images."""
     lines = read_lines(name, "window file")
-    windows: list[Window] = []
+    windows: list[LabelledBox] = []
     channels = 0
     with located(file=name):
         for heading in lines:
@@ -63,7 +63,7 @@ def _is_whole(word: str) -> bool:
     return bool(NUMBER.fullmatch(word)) and float(word).is_integer() and abs(float(word)) < _LARGEST
 
 
-def _window(line: Line, path: str) -> Window:
+def _window(line: Line, path: str) -> LabelledBox:
     words = line.text.split()
     wholes = words[:1] + words[2:]
     if len(words) != 6 or not NUMBER.fullmatch(words[1]) or not all(map(_is_whole, wholes)):
@@ -71,4 +71,4 @@ def _window(line: Line, path: str) -> Window:
     label, x1, y1, x2, y2 = (int(float(word)) for word in wholes)
     if x2 < x1 or y2 < y1:
         raise line.fault("the window ends before it starts")
-    return Window(path, line.number, label, float(words[1]), (x1, y1, x2, y2))
+    return LabelledBox(path, line.number, label, float(words[1]), (x1, y1, x2, y2))

@@ -13,10 +13,11 @@ from caffelite.core.storage import Array
 from caffelite.data.lists import listed_at
 from caffelite.data.order import Deal
 from caffelite.data.prefetch import decode_all
-from caffelite.data.transform import Mean, dimensions, empty_batch, require_batch_within_limit
-from caffelite.data.window_file import Window, read_window_file
+from caffelite.data.transform import Mean, dimensions, empty_batch
+from caffelite.data.window_file import LabelledBox, read_window_file
 from caffelite.errors import DataError, DefinitionError, ShapeError
-from caffelite.images import read_image, resize
+from caffelite.formats.images import read_image, resize
+from caffelite.limits import require_blob_shape
 from caffelite.proto.caffe_pb2 import TransformationParameter, WindowDataParameter
 
 _float = np.float32  # Caffe's arithmetic; it decides which way a coordinate is rounded.
@@ -55,7 +56,7 @@ class WindowSource:
         self._scale = param.scale * transform.scale
         self._channels, windows = read_window_file(param.source)
         self._foreground, self._background = _sort_windows(windows, param)
-        require_batch_within_limit((1, self._channels, self._size, self._size))
+        require_blob_shape((1, self._channels, self._size, self._size), "a batch")
         self._mean = self._central_mean(Mean(transform, dtype))
         self._folder = os.getcwd()
         self._read = functools.cache(read_image) if param.cache_images else read_image
@@ -82,7 +83,7 @@ class WindowSource:
         decode_all(lambda n: self._warp(windows[n], mirrors[n], batch[n]), range(deal.size))
         return [batch, np.array([window.label for window in windows])]
 
-    def _warp(self, window: Window, mirror: bool, out: Array) -> None:
+    def _warp(self, window: LabelledBox, mirror: bool, out: Array) -> None:
         with listed_at(f'line {window.line_number} of "{self._param.source}"'):
             path = os.path.join(self._folder, self._param.root_folder + window.path)
             image = self._read(path, self._channels == 3)
@@ -125,8 +126,8 @@ def _check_settings(param: WindowDataParameter, size: int) -> None:
 
 
 def _sort_windows(
-    windows: list[Window], param: WindowDataParameter
-) -> tuple[list[Window], list[Window]]:
+    windows: list[LabelledBox], param: WindowDataParameter
+) -> tuple[list[LabelledBox], list[LabelledBox]]:
     """Foreground and background. Windows between the two thresholds are neither."""
     foreground, background = [], []
     for window in windows:

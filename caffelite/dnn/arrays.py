@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from caffelite._kernels.boxes import suppress
+from caffelite.core.blob import real_array
 from caffelite.core.storage import Array
 from caffelite.errors import ShapeError, UsageError
-from caffelite.images import resize
+from caffelite.formats.images import resize
 
 _CV_8U, _CV_32F = 0, 5
 
@@ -83,13 +84,7 @@ def standardize(blob: Array, scalefactor: float | None, mean: ArrayLike | None) 
 
 def as_numbers(values: ArrayLike, name: str, dtype: type = np.float32) -> Array:
     """A new contiguous array."""
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ShapeError(f"{name} is not an array: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise UsageError(f"{name} must be an array of numbers, not {type(values).__name__}")
-    return array.astype(dtype, order="C")
+    return real_array(values, name).astype(dtype, order="C")
 
 
 def _as_image(image: ArrayLike) -> Array:

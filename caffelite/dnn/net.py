@@ -17,13 +17,13 @@ from caffelite.core.blob import Blob
 from caffelite.core.storage import Array
 from caffelite.dnn.arrays import as_numbers, standardize
 from caffelite.dnn.outline import Entry, Outline
-from caffelite.errors import DefinitionError, ShapeError, UsageError, located
+from caffelite.errors import DefinitionError, ShapeError, UsageError, located, suggestion
 from caffelite.layer_types.forks._common import BoxLayer
 from caffelite.net.engine import Engine
+from caffelite.net.net import engine_of
 from caffelite.net.pass_lock import PassLock
 from caffelite.proto.caffe_pb2 import BlobShape
 from caffelite.proto.definitions import LoadedNet, load_net
-from caffelite.proto.text import suggestion
 
 
 class Net:
@@ -57,7 +57,7 @@ class Net:
                 if isinstance(built, BoxLayer):
                     built.like_opencv = True
             self._net, self._weights = net, None
-        return self._net._engine
+        return engine_of(self._net)
 
     # Running
 

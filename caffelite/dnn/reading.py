@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from caffelite.dnn.net import Net
 from caffelite.errors import UsageError
-from caffelite.file_kinds import HEAD_BYTES, is_text
-from caffelite.files import StrPath, read_head
+from caffelite.formats.file_kinds import HEAD_BYTES, is_text
+from caffelite.formats.files import StrPath, read_head
 
 Source: TypeAlias = StrPath | bytes | bytearray | memoryview | NDArray[np.uint8]
 

@@ -12,8 +12,9 @@ from caffelite.export.free_axes import find_free_axes
 from caffelite.export.model import serialize
 from caffelite.export.selection import Selection
 from caffelite.export.translate import translate
-from caffelite.files import StrPath, atomic_write
+from caffelite.formats.files import StrPath, atomic_write
 from caffelite.net import Net
+from caffelite.net.net import engine_of
 from caffelite.proto.caffe_pb2 import BlobShape, NetParameter
 from caffelite.proto.definitions import Definition, load_net
 
@@ -43,7 +44,7 @@ def export_onnx(
     loaded = load_net(definition)
     with atomic_write(path) as temporary, located(file=loaded.file):
         _set_input_shapes(loaded.param, input_shapes or {})
-        engine = Net(loaded, weights=weights)._engine
+        engine = engine_of(Net(loaded, weights=weights))
         selection = Selection(engine, [outputs] if isinstance(outputs, str) else outputs)
         axes = find_free_axes(selection)
         temporary.write_bytes(serialize(translate(selection, axes), engine.param.name))

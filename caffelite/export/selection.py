@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from caffelite.core.blob import Blob
-from caffelite.errors import DefinitionError, UsageError
+from caffelite.errors import DefinitionError, UsageError, suggestion
 from caffelite.net.engine import Engine
 from caffelite.net.node import Node
-from caffelite.proto.text import suggestion
 
 
 class Top(NamedTuple):

@@ -14,7 +14,7 @@ from caffelite.core.step import Call
 from caffelite.core.storage import Form
 
 if TYPE_CHECKING:
-    from caffelite.core.gpu_device import Gpu
+    from caffelite.gpu.device import Gpu
 
 DEVICE = Form.DEVICE
 WARP = 32

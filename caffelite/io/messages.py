@@ -12,9 +12,9 @@ from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike, NDArray
 
 from caffelite.errors import DataError, FileError, ShapeError, located
-from caffelite.file_kinds import NPY, kind_of, mismatch
-from caffelite.files import StrPath, read_head
-from caffelite.images import decode_image
+from caffelite.formats.file_kinds import NPY, kind_of, mismatch
+from caffelite.formats.files import StrPath, read_head
+from caffelite.formats.images import decode_image
 from caffelite.proto.arrays import array_to_blob, blob_to_array, read_blob_file
 from caffelite.proto.caffe_pb2 import BlobProto, BlobProtoVector, Datum
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caffelite.errors import ShapeError, located
-from caffelite.files import StrPath, read_bytes
-from caffelite.images import decode_rgb
+from caffelite.formats.files import StrPath, read_bytes
+from caffelite.formats.images import decode_rgb
 
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721], np.float32)  # Rec. 709, as in scikit-image.
 

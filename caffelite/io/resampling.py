@@ -1,6 +1,6 @@
 """`resize_image`, with the results that pycaffe gets from scikit-image and SciPy.
 
-They differ from those of the data layers, which follow OpenCV (see `caffelite.images`).
+They differ from those of the data layers, which follow OpenCV (see `caffelite.formats.images`).
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from caffelite.errors import UsageError
-from caffelite.images import check_resize
+from caffelite.formats.images import check_resize
 
 _Taps = tuple[NDArray[np.intp], NDArray[np.float64]]
 """Source indices and their weights, each of shape (taps, new size)."""

@@ -100,6 +100,7 @@ class InfogainLossLayer(SoftmaxLossBase):
     """
 
     num_bottoms = (2, 3)
+    reads_settings = ("loss_param", "loss_param.pre_fixed_normalizer")
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         super().configure(bottom, top)

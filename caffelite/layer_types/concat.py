@@ -9,7 +9,7 @@ import numpy as np
 
 from caffelite.core import context
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Epilogue, Stage, Window
+from caffelite.core.epilogue import ChannelRange, Epilogue, Stage
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
 from caffelite.core.step import Step
@@ -68,7 +68,7 @@ class ConcatLayer(PartitionLayer):
                 blob.overwrite_diff()[...] = dy[self.part(index)]
 
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
-        return Window(top[0], self.bounds[index]) if self.axis == 1 else None
+        return ChannelRange(top[0], self.bounds[index]) if self.axis == 1 else None
 
     def bind_forward_rest(self, bottom: Blobs, top: Blobs, written: frozenset[int]) -> Step:
         if context.mode.device is not None:

@@ -20,6 +20,8 @@ from caffelite.layer_types._general_convolution import GeneralConvolution
 from caffelite.simd.convolution import ConvolutionBinder
 from caffelite.simd.separable import bind_separable, separable_length
 
+_SETTINGS = ("convolution_param", *(f"convolution_param.hole{axis}" for axis in ("", "_h", "_w")))
+
 
 @register("Convolution")
 class ConvolutionLayer(Layer):
@@ -34,6 +36,7 @@ class ConvolutionLayer(Layer):
     one_top_per_bottom = True
     backward_reads_top = False
     transposed: ClassVar[bool] = False
+    reads_settings = _SETTINGS
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.convolution_param
@@ -131,6 +134,7 @@ class Im2colLayer(Layer):
 
     num_bottoms = num_tops = 1
     backward_reads_top = False
+    reads_settings = _SETTINGS
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.convolution_param

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffelite.core import context
+from caffelite.core.blob import real_array
 from caffelite.core.layer import Blobs, Layer, Phase, describe
 from caffelite.core.registry import register
 from caffelite.core.storage import Array, Shape
@@ -116,6 +117,7 @@ class DataLayer(_FileFeedLayer):
 
     num_tops = (1, 2)
     shapes_depend_on_values = True
+    reads_settings = ("transform_param", "data_param.cursor")
 
     def _settings(self) -> Any:
         return self.param.data_param
@@ -144,6 +146,7 @@ class ImageDataLayer(_FileFeedLayer):
 
     num_tops = (1, 2)
     shapes_depend_on_values = True
+    reads_settings = ("transform_param", "data_param")  # The second for `prefetch`.
 
     def _settings(self) -> Any:
         return self.param.image_data_param
@@ -168,6 +171,7 @@ class WindowDataLayer(_FileFeedLayer):
     """
 
     num_tops = 2
+    reads_settings = ("transform_param", "data_param")  # The second for `prefetch`.
 
     def _settings(self) -> Any:
         return self.param.window_data_param
@@ -182,6 +186,7 @@ class Hdf5DataLayer(_FileFeedLayer):
     """top[i] = the next N rows of the dataset named like that top, from a list of HDF5 files."""
 
     num_tops = (1, None)
+    reads_settings = ("transform_param", "data_param")  # The second for `prefetch`.
 
     def _settings(self) -> Any:
         return self.param.hdf5_data_param
@@ -207,6 +212,7 @@ class MemoryDataLayer(_FeedLayer):
     num_tops = 2
     shapes_depend_on_values = True
     _arrays: tuple[Array, ...] = ()
+    reads_settings = ("transform_param",)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.memory_data_param
@@ -221,7 +227,7 @@ class MemoryDataLayer(_FeedLayer):
     def set_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
         """Feed these rows, from the first on. Arrays are not copied, so later edits count."""
         with located(layer=describe(self.param)):
-            data, labels = _numbers(data, "data"), _numbers(labels, "labels")
+            data, labels = real_array(data, "data"), real_array(labels, "labels")
             self._check_shapes(data.shape, labels.shape)
         if self._arrays:  # The first arrays carry on from a restored snapshot.
             self.position = 0
@@ -248,13 +254,3 @@ class MemoryDataLayer(_FeedLayer):
         data, labels = self._arrays
         rows = np.array(deal.places()) % len(data)
         return [data[rows], labels[rows].reshape(-1, 1, 1, 1)]
-
-
-def _numbers(values: ArrayLike, name: str) -> Array:
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ShapeError(f"the rows of {name} differ in shape") from error
-    if array.dtype.kind not in "fiub":
-        raise UsageError(f"{name} must hold numbers, not {array.dtype}")
-    return array

@@ -28,6 +28,7 @@ class DropoutLayer(SharingLayer):
     """
 
     runs_in_place = True
+    reads_settings = ("dropout_param.scale_train", "dropout_param.sample_weights_test")
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)

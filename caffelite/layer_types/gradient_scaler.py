@@ -30,6 +30,7 @@ class GradientScalerLayer(SharingLayer):
     """
 
     runs_in_place = True
+    reads_settings = ("gradient_scale_param", "gradient_scaler_param")
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param

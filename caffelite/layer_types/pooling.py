@@ -35,6 +35,7 @@ class PoolingLayer(Layer):
 
     num_bottoms = 1
     backward_reads_top = False
+    reads_settings = ("pooling_param.ceil_mode",)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)

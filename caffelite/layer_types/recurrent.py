@@ -59,6 +59,7 @@ class LSTMLayer(RecurrentLayer):
 
     gates = 4
     state_names = ("h", "c")
+    reads_settings = ("recurrent_param",)
 
     def advance(self, z: Array, cont: Array, state: Array) -> Sequence[Array]:
         cell = _Cell(z, cont, state[1])
@@ -80,6 +81,7 @@ class RNNLayer(RecurrentLayer):
 
     gates = 1
     state_names = ("h",)
+    reads_settings = ("recurrent_param",)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         super().configure(bottom, top)

@@ -35,6 +35,8 @@ class SigmoidCrossEntropyLossLayer(LossLayer):
     elements not ignored (VALID), all elements (FULL) or 1 (NONE).
     """
 
+    reads_settings = ("loss_param", "loss_param.pre_fixed_normalizer")
+
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.loss_param
         self.normalization = Normalization.from_param(settings, LossParameter.BATCH_SIZE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -86,6 +87,20 @@ class SoftmaxWithLossLayer(SoftmaxLossBase):
     the classes (BATCH_SIZE) or 1 (NONE). With `weight_by_label_freqs`, each term is multiplied by
     its label's entry in `class_weighting`.
     """
+
+    reads_settings = (
+        "softmax_param",
+        "loss_param",
+        "loss_param.pre_fixed_normalizer",
+        "loss_param.weight_by_label_freqs",
+        "loss_param.class_weighting",
+    )
+    refuses_settings: ClassVar = {
+        "softmaxloss_param": "",  # DeepLab's.
+        "softmaxloss_param.ignore_label": "Write loss_param { ignore_label: ... } instead.",
+        "softmaxloss_param.weight_source": "Give weight_by_label_freqs and class_weighting in "
+        "loss_param instead.",
+    }
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         super().configure(bottom, top)

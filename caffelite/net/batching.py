@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from caffelite.core.blob import Blob
+from caffelite.core.blob import Blob, real_array
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import DataError, ShapeError
 
@@ -37,13 +37,7 @@ def _remedy(name: str, given: Shape, wanted: Shape) -> str:
 
 
 def _as_numbers(name: str, values: ArrayLike) -> Array:
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise ShapeError(f'the values for "{name}" are rows of unequal shapes') from None
-    if array.dtype.kind not in "biuf":
-        raise DataError(f'the array for "{name}" must hold real numbers, not {array.dtype}')
-    return array
+    return real_array(values, f'the array for "{name}"', DataError)
 
 
 def copied(arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from caffelite.core import context
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import NO_EPILOGUE, Epilogue, Window
+from caffelite.core.epilogue import NO_EPILOGUE, ChannelRange, Epilogue
 from caffelite.core.layer import Link
 from caffelite.core.storage import Storage
 from caffelite.net.node import Node
@@ -146,7 +146,7 @@ class Fuser:
         epilogue = stage and chain.epilogue.then(stage)
         if not epilogue:
             return False
-        if isinstance(stage, Window):  # Its owner runs later, and copies only what is missing.
+        if isinstance(stage, ChannelRange):  # Its owner runs later, and copies what is missing.
             if not reader.in_place and self._try(chain, reader, epilogue, chain.top):
                 self._written[index].add(position)
             return False

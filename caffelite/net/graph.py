@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from caffelite.core.layer import describe
-from caffelite.errors import DefinitionError
+from caffelite.errors import DefinitionError, suggestion
 from caffelite.proto.caffe_pb2 import LayerParameter, NetState, NetStateRule
 from caffelite.proto.definitions import LoadedNet
 
@@ -74,8 +73,7 @@ def _find_readers(vertices: list[Vertex]) -> dict[_Top, list[tuple[LayerParamete
     for index, vertex in enumerate(vertices):
         for position, name in enumerate(vertex.param.bottom):
             if name not in latest:
-                near = difflib.get_close_matches(name[:100], list(latest)[-1000:], n=1)
-                hint = f' Did you mean "{near[0]}"?' if near else ""
+                hint = suggestion(name, list(latest)[-1000:])
                 raise vertex.error(f'no earlier layer of this phase has the top "{name}".{hint}')
             readers[latest[name]].append((vertex.param, position))
         latest.update((name, (index, position)) for position, name in enumerate(vertex.param.top))

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from caffelite.core.blob import Blob, BlobVec, real_dtype
 from caffelite.core.layer import Layer, Phase
 from caffelite.core.storage import Array
-from caffelite.errors import ShapeError, UsageError, located
-from caffelite.files import StrPath
+from caffelite.errors import ShapeError, UsageError, located, suggestion
+from caffelite.formats.files import StrPath
 from caffelite.logs import logger
 from caffelite.net import batching
 from caffelite.net.engine import Callback, Engine
@@ -25,7 +25,6 @@ from caffelite.net.weights import load_weights, save_weights, save_weights_hdf5
 from caffelite.proto import caffe_pb2
 from caffelite.proto.caffe_pb2 import NetParameter
 from caffelite.proto.definitions import Definition, LoadedNet, load_net
-from caffelite.proto.text import suggestion
 
 Weights = StrPath | bytes
 
@@ -363,6 +362,11 @@ class Net:
     def _require_layer_indices(self, first: int, last: int) -> None:
         if first < 0 or last >= len(self.layers):
             raise UsageError(f"layers {first} to {last} are not among the {len(self.layers)}")
+
+
+def engine_of(net: Net) -> Engine:
+    """What runs a net, for solvers and tools. A function, so that Net's surface stays pycaffe's."""
+    return net._engine
 
 
 def _name_arguments(args: tuple[Any, ...], **keywords: Any) -> dict[str, Any]:

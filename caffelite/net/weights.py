@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from caffelite.core.blob import Blob
 from caffelite.errors import ShapeError, located
-from caffelite.file_kinds import HDF5, kind_of
-from caffelite.files import StrPath, file_name, open_hdf5, read_bytes, read_head
+from caffelite.formats.file_kinds import HDF5, kind_of
+from caffelite.formats.files import StrPath, file_name, open_hdf5, read_bytes, read_head
 from caffelite.logs import logger
 from caffelite.net.weights_binary import binary_layers, save_weights
 from caffelite.net.weights_hdf5 import hdf5_layers, save_weights_hdf5

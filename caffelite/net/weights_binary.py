@@ -10,8 +10,8 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from caffelite.errors import FileError, LimitError, located
-from caffelite.file_kinds import CAFFEMODEL, kind_of, mismatch
-from caffelite.files import StrPath, atomic_write
+from caffelite.formats.file_kinds import CAFFEMODEL, kind_of, mismatch
+from caffelite.formats.files import StrPath, atomic_write
 from caffelite.limits import MAX_FILE_BYTES
 from caffelite.net.weights_types import WHAT, NamedBlobs, StoredArray, StoredLayer
 from caffelite.proto import wire

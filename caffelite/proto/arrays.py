@@ -11,10 +11,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike, NDArray
 
-from caffelite.errors import FileError, LimitError, ShapeError, located
-from caffelite.file_kinds import BLOB, mismatch
-from caffelite.files import StrPath, read_bytes
-from caffelite.limits import MAX_AXES, MAX_BLOB_COUNT
+from caffelite.errors import FileError, ShapeError, located
+from caffelite.formats.file_kinds import BLOB, mismatch
+from caffelite.formats.files import StrPath, read_bytes
+from caffelite.limits import require_blob_shape
 from caffelite.proto import wire
 from caffelite.proto.caffe_pb2 import BlobProto
 
@@ -64,17 +64,8 @@ def decode_blob(encoded: bytes | memoryview) -> StoredBlob:
             return decode_blob(whole.SerializeToString())
     legacy = any(header.HasField(axis) for axis in _LEGACY_AXES)
     shape = [getattr(header, axis) for axis in _LEGACY_AXES] if legacy else header.shape.dim
-    return StoredBlob(_checked_shape(tuple(shape)), legacy, packed)
-
-
-def _checked_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
-    if len(shape) > MAX_AXES:
-        raise LimitError(f"a stored blob has {len(shape)} axes; the limit is {MAX_AXES}")
-    if any(size < 0 for size in shape):
-        raise ShapeError(f"a stored blob has a negative size in its shape {shape}")
-    if math.prod(size for size in shape if size) > MAX_BLOB_COUNT:
-        raise LimitError(f"a stored blob of shape {shape} is past the limit of {MAX_BLOB_COUNT:,}")
-    return shape
+    require_blob_shape(shape, "a stored blob")
+    return StoredBlob(tuple(shape), legacy, packed)
 
 
 def encode_blob(data: NDArray[Any], diff: NDArray[Any] | None = None) -> wire.Pieces:

@@ -10,9 +10,9 @@ from typing import NamedTuple, Protocol, TypeAlias
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
 
-from caffelite import file_kinds
 from caffelite.errors import DefinitionError, FileError, LimitError, UsageError, located
-from caffelite.files import StrPath, decode_text, read_bytes
+from caffelite.formats import file_kinds
+from caffelite.formats.files import StrPath, decode_text, read_bytes
 from caffelite.limits import MAX_LAYERS, MAX_PROTOTXT_BYTES
 from caffelite.proto.caffe_pb2 import LayerParameter, NetParameter, SolverParameter
 from caffelite.proto.text import parse_text

@@ -7,16 +7,14 @@ respell what only the C++ parser accepts, and explain the mistakes that people r
 
 from __future__ import annotations
 
-import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
 from typing import Any, NoReturn, TypeAlias
 
 from google.protobuf import text_format
 from google.protobuf.message import Message
 
-from caffelite.errors import DefinitionError, LimitError
+from caffelite.errors import DefinitionError, LimitError, suggestion
 from caffelite.limits import MAX_LAYERS, MAX_PROTOTXT_NESTING
 from caffelite.proto.caffe_pb2 import UnknownBlock
 
@@ -55,13 +53,6 @@ def parse_text(text: str, message: Message) -> list[int]:
         cause = re.sub(r"\A\d+:\d+ : ('.*': )?", "", str(error))
         raise DefinitionError(f"line {error.GetLine()}: {_shortened(cause, 200)}") from None
     return walk.layer_lines
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known name nearest to a mistyped one, or nothing."""
-    by_lower_case = {each.lower(): each for each in known}
-    nearest = difflib.get_close_matches(name[:100].lower(), by_lower_case, n=1)
-    return f' Did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""
 
 
 def _shortened(text: str, limit: int = 60) -> str:

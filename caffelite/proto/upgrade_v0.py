@@ -6,10 +6,9 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from caffelite.errors import DefinitionError
+from caffelite.errors import DefinitionError, suggestion
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import NetParameter, V1LayerParameter
-from caffelite.proto.text import suggestion
 
 # For each old type: its constant, and the block that its settings move into.
 _TYPES = {

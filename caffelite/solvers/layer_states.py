@@ -15,6 +15,7 @@ from caffelite.core.layer import Layer
 from caffelite.core.storage import Array
 from caffelite.errors import FileError, UsageError
 from caffelite.net import Net
+from caffelite.net.net import engine_of
 from caffelite.net.node import Node
 from caffelite.proto.caffe_pb2 import RankState
 
@@ -46,7 +47,7 @@ def adopt_seeds(nets: Sequence[Net], state: RankState) -> None:
 
 
 def _nodes(nets: Sequence[Net]) -> Iterator[tuple[int, Node]]:
-    return ((number, node) for number, net in enumerate(nets) for node in net._engine.nodes)
+    return ((number, node) for number, net in enumerate(nets) for node in engine_of(net).nodes)
 
 
 def _matched(nets: Sequence[Net], state: RankState) -> Iterator[tuple[Node, RankState.Layer]]:
@@ -76,13 +77,15 @@ def _restore_layer(layer: Layer, stored: RankState.Layer) -> None:
 
 def _decoded(array: RankState.Array) -> Array:
     shape = tuple(array.shape.dim)
+    damaged = FileError(f'the snapshot\'s array "{array.name}" for this layer is damaged')
+    try:
+        limits.require_blob_shape(shape)
+    except ValueError as error:
+        raise damaged from error
     if not (
         isinstance(array.dtype, str)
         and _NUMBER_TYPE.fullmatch(array.dtype)
-        and len(shape) <= limits.MAX_AXES
-        and min(shape, default=0) >= 0
-        and math.prod(filter(None, shape)) <= limits.MAX_BLOB_COUNT
         and math.prod(shape) * np.dtype(array.dtype).itemsize == len(array.content)
     ):
-        raise FileError(f'the snapshot\'s array "{array.name}" for this layer is damaged')
+        raise damaged
     return np.frombuffer(array.content, array.dtype).reshape(shape).copy()

@@ -11,6 +11,7 @@ from caffelite.core.layer import Phase
 from caffelite.errors import DefinitionError
 from caffelite.logs import logger
 from caffelite.net import Net
+from caffelite.net.net import engine_of
 from caffelite.proto.caffe_pb2 import NetParameter, NetState, SolverParameter
 from caffelite.proto.definitions import LoadedNet, load_net
 
@@ -49,7 +50,7 @@ def _warn_of_untrained_layers(index: int, test_net: Net, net: Net) -> None:
 def _warn_if_unable_to_learn(net: Net) -> None:
     learning = (
         node.needs_backward and node.layer.learns(index) and index not in node.layer.frozen_params
-        for node in net._engine.nodes
+        for node in engine_of(net).nodes
         for index in range(len(node.layer.blobs))
     )
     if not any(net.blob_loss_weights.values()):

@@ -11,6 +11,7 @@ import numpy as np
 from caffelite.errors import CaffeliteError, DefinitionError, located
 from caffelite.logs import logger
 from caffelite.net import Net
+from caffelite.net.net import engine_of
 from caffelite.proto.caffe_pb2 import RankState, SolverParameter, SolverState
 from caffelite.solvers import layer_states, snapshots
 from caffelite.solvers.divergence import require_finite_weights
@@ -27,7 +28,7 @@ class Run:
 
     def __init__(self, param: SolverParameter, nets: Sequence[Net], ranks: Ranks) -> None:
         self._param, self._nets, self._ranks = param, nets, ranks
-        self._engine = nets[0]._engine
+        self._engine = engine_of(nets[0])
         self.schedule = Schedule(param)
         self.updater = Updater(param, self._engine.learnable)
         self._losses: deque[float] = deque()

@@ -10,11 +10,12 @@ import numpy as np
 from caffelite.core.storage import Array
 from caffelite.logs import logger
 from caffelite.net import Net
+from caffelite.net.net import engine_of
 
 
 def outputs_of(net: Net) -> dict[str, Array]:
     """Flat views that are good until the next pass."""
-    engine = net._engine
+    engine = engine_of(net)
     return {name: engine.blobs[name].read().reshape(-1) for name in engine.output_names}
 
 
@@ -41,7 +42,7 @@ class Evaluation:
         self._sums: dict[str, Array] = {}
 
     def run_batch(self) -> None:
-        engine = self._net._engine
+        engine = engine_of(self._net)
         engine.forward()
         self._loss += engine.loss()
         for name, values in outputs_of(self._net).items():

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 
-from caffelite.errors import DefinitionError
+from caffelite.errors import DefinitionError, suggestion
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import SolverParameter
-from caffelite.proto.text import suggestion
 from caffelite.solvers.rates import POLICIES
 from caffelite.solvers.update import HISTORIES
 

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from caffelite.core.blob import Blob
 from caffelite.errors import FileError, located
-from caffelite.files import atomic_write, file_name
+from caffelite.formats.files import atomic_write, file_name
 from caffelite.logs import logger
 from caffelite.net import Net
+from caffelite.net.net import engine_of
 from caffelite.net.weights import save_weights, save_weights_hdf5
 from caffelite.proto.caffe_pb2 import NetParameter, SolverParameter, SolverState
 from caffelite.solvers.state_files import encode_binary, encode_hdf5
@@ -80,7 +81,7 @@ def write(
 
 
 def _save_weights(net: Net, temporary: Path, name: str, hdf5: bool, diffs: bool) -> None:
-    engine, layers = net._engine, net._params_by_layer()
+    engine, layers = engine_of(net), net._params_by_layer()
     try:
         if hdf5:
             save_weights_hdf5(temporary, layers, diffs)

@@ -13,9 +13,10 @@ from numpy.typing import DTypeLike
 
 from caffelite.core.randomness import set_random_seed
 from caffelite.errors import UsageError, located
-from caffelite.files import StrPath, file_name
+from caffelite.formats.files import StrPath, file_name
 from caffelite.logs import logger
 from caffelite.net import Net
+from caffelite.net.net import engine_of
 from caffelite.proto.caffe_pb2 import SolverParameter
 from caffelite.proto.definitions import Definition, load_solver
 from caffelite.solvers import layer_states, scores, settings, signals, snapshots
@@ -69,7 +70,7 @@ class Solver:
         if param.random_seed >= 0:
             set_random_seed(param.random_seed)
         self._net, self._test_nets = build_nets(param, dtype)
-        self._engine = engine = self._net._engine
+        self._engine = engine = engine_of(self._net)
         self._learning = [each.blob for each in engine.learnable if each.lr_mult != 0]
         self._statistics = [
             blob

@@ -18,8 +18,8 @@ from google.protobuf.message import DecodeError
 from caffelite.core.blob import Blob
 from caffelite.core.storage import Array
 from caffelite.errors import FileError, LimitError, ShapeError, located
-from caffelite.file_kinds import HDF5, SOLVERSTATE, kind_of, mismatch
-from caffelite.files import open_hdf5, read_bytes, read_head
+from caffelite.formats.file_kinds import HDF5, SOLVERSTATE, kind_of, mismatch
+from caffelite.formats.files import open_hdf5, read_bytes, read_head
 from caffelite.limits import MAX_FILE_BYTES
 from caffelite.net.weights_hdf5 import read_dataset
 from caffelite.net.weights_types import StoredArray

@@ -13,7 +13,7 @@ from PIL import Image
 from caffelite._kernels import runtime
 from caffelite.cli import main
 from caffelite.cli.demo import files as demo
-from caffelite.core import device
+from caffelite.gpu import mode
 from caffelite.net import timing
 from tests.net.prototxt import conv, inputs
 from tests.solvers.helpers import (
@@ -59,8 +59,8 @@ def test_train_fine_tunes_from_several_files_with_level_and_stage(caplog):
 )
 def test_train_chooses_the_device(settings, flags, expected, monkeypatch, caplog):
     calls = []
-    monkeypatch.setattr(device, "set_device", calls.append)
-    monkeypatch.setattr(device, "set_mode_gpu", lambda: calls.append("gpu"))
+    monkeypatch.setattr(mode, "set_device", calls.append)
+    monkeypatch.setattr(mode, "set_mode_gpu", lambda: calls.append("gpu"))
     write_solver(f"max_iter: 1 {settings}")
     assert main(["train", "-solver", "solver.prototxt", *flags]) == 0
     assert calls == expected

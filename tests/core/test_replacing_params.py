@@ -5,7 +5,7 @@ import pytest
 
 import caffelite
 from caffelite.errors import ShapeError, UsageError
-from tests.net.prototxt import assert_close, conv, inputs, layer, make_net
+from tests.net.prototxt import assert_same_values, conv, inputs, layer, make_net
 
 TEXT = inputs("data", 1, 3, 6, 6) + conv("c", "data", 4) + layer("s", "Scale", "c", "s")
 X = np.random.default_rng(0).normal(size=(1, 3, 6, 6))
@@ -19,8 +19,8 @@ def test_the_next_pass_uses_the_other_blob_and_the_last_one_is_unchanged():
         for index, blob in enumerate(blobs):
             blob.data[...] += 1
             net.params[name][index] = blob
-    assert_close(net.blobs["c"].data, untouched.forward(["c"], data=X)["c"])
-    assert_close(net.forward(data=X)["s"], donor.forward(data=X)["s"])
+    assert_same_values(net.blobs["c"].data, untouched.forward(["c"], data=X)["c"])
+    assert_same_values(net.forward(data=X)["s"], donor.forward(data=X)["s"])
 
 
 def test_a_solver_trains_the_other_blob():

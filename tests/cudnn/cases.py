@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cudnn_ctypes import Convolution, DeviceArray
+from tests.closeness import assert_close
 
 
 class Case(NamedTuple):
@@ -64,10 +65,10 @@ def reference(case, x, w, bias, dy):
     return {"y": y, "dx": dx, "dw": dw, "db": dy.swapaxes(0, 1).reshape(len(w), -1).sum(1)}
 
 
-def assert_close(actual, expected, dtype):
+def assert_exact_to(actual, expected, dtype):
     """Within 1e-5 (float32) of the largest value: above any summation order, far below TF32."""
     tolerance = 1e-5 if dtype == np.float32 else 1e-12
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+    assert_close(actual, expected, tolerance)
 
 
 class Run:
@@ -105,4 +106,4 @@ class Run:
         for call in calls or self.bind():
             call()
         for name, actual in self.results().items():
-            assert_close(actual, self.expected[name] + offset, self.dtype)
+            assert_exact_to(actual, self.expected[name] + offset, self.dtype)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cudnn_ctypes import BlasHandle, DeviceArray
-from tests.cudnn.cases import assert_close
+from tests.cudnn.cases import assert_exact_to
 
 both_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 either = [False, True]
@@ -26,7 +26,7 @@ def test_gemm(stream, dtype, transpose_a, transpose_b, batch_a, batch_b):
     arrays = upload(a, transpose_a), upload(b, transpose_b), upload(c)
     flags = {"transpose_a": transpose_a, "transpose_b": transpose_b}
     BlasHandle(stream).gemm(*arrays, **flags, alpha=0.5, beta=-2)
-    assert_close(arrays[2].to_numpy(stream), 0.5 * a.astype(float) @ b - 2 * c, dtype)
+    assert_exact_to(arrays[2].to_numpy(stream), 0.5 * a.astype(float) @ b - 2 * c, dtype)
 
 
 @both_dtypes
@@ -36,14 +36,14 @@ def test_gemv(stream, dtype, transpose, beta):
     a, x, y = operands(dtype, (3, 5), 5, 3)
     result = upload(y if beta else y * np.nan)
     BlasHandle(stream).gemv(upload(a, transpose), upload(x), result, transpose=transpose, beta=beta)
-    assert_close(result.to_numpy(stream), a.astype(float) @ x + beta * y, dtype)
+    assert_exact_to(result.to_numpy(stream), a.astype(float) @ x + beta * y, dtype)
 
 
 def test_float32_is_exact_by_default(stream):
     a, b = operands(np.float32, (256, 256), (256, 256))
     c = DeviceArray((256, 256))
     BlasHandle(stream).gemm(upload(a), upload(b), c)
-    assert_close(c.to_numpy(stream), a.astype(float) @ b, np.float32)
+    assert_exact_to(c.to_numpy(stream), a.astype(float) @ b, np.float32)
 
 
 def test_tf32_is_a_switch(emulator):

@@ -15,7 +15,7 @@ from cudnn_ctypes import (
 from cudnn_ctypes._dnn import planner
 from cudnn_ctypes._dnn.handle import MAX_LANES
 from cudnn_ctypes._native.enums import NumericalNote
-from tests.cudnn.cases import CASES, VARIANTS, Run, assert_close
+from tests.cudnn.cases import CASES, VARIANTS, Run, assert_exact_to
 from tests.cudnn.emulator import legacy
 from tests.cudnn.emulator.machine import Refusal
 
@@ -58,7 +58,7 @@ def test_frozen_filters_still_give_the_data_gradient(handle, options):
     run = Run(handle, CASES["caffe-groups"], **options)
     run.convolution.backward(run.dy, w=run.w, dx=run.dx)
     results = run.results()
-    assert_close(results["dx"], run.expected["dx"], np.float32)
+    assert_exact_to(results["dx"], run.expected["dx"], np.float32)
     assert np.isnan(results["dw"]).all()
 
 
@@ -75,7 +75,7 @@ def convolve(handle, x, w, bias, **options):
 def test_caffes_constant_example(handle, options, value, expected):
     x = np.full((2, 3, 6, 4), value)
     y = convolve(handle, x, np.ones((4, 3, 3, 3)), [0.1] * 4, stride=2, **options)
-    assert_close(y, np.full((2, 4, 2, 1), expected), np.float32)
+    assert_exact_to(y, np.full((2, 4, 2, 1), expected), np.float32)
 
 
 @every_variant
@@ -83,7 +83,7 @@ def test_caffes_grouped_example(handle, options):
     channel = np.arange(3).reshape(1, 3, 1, 1)
     x = np.broadcast_to(channel, (2, 3, 6, 4))
     y = convolve(handle, x, np.ones((3, 1, 3, 3)), [0.1] * 3, stride=2, groups=3, **options)
-    assert_close(y, np.broadcast_to(9 * channel + 0.1, (2, 3, 2, 1)), np.float32)
+    assert_exact_to(y, np.broadcast_to(9 * channel + 0.1, (2, 3, 2, 1)), np.float32)
 
 
 @every_variant
@@ -92,7 +92,9 @@ def test_sobel_is_its_column_filter_followed_by_its_row_filter(handle, options):
     column, row = np.tile([[1], [2], [1]], (1, 3, 1, 1)), np.reshape([-1, 0, 1], (1, 1, 1, 3))
     columns = convolve(handle, x, column, [0], stride=(2, 1), **options)
     separated = convolve(handle, columns, row, [0], stride=(1, 2), **options)
-    assert_close(convolve(handle, x, column * row, [0], stride=2, **options), separated, np.float32)
+    assert_exact_to(
+        convolve(handle, x, column * row, [0], stride=2, **options), separated, np.float32
+    )
 
 
 @every_variant

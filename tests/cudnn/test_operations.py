@@ -12,7 +12,7 @@ from cudnn_ctypes import (
     PoolingDescriptor,
     Softmax,
 )
-from tests.cudnn.cases import assert_close
+from tests.cudnn.cases import assert_exact_to
 
 
 def pool(reduce, padding, x):
@@ -77,9 +77,9 @@ def test_forward_and_backward(handle, make, formula, dtype, accumulate):
     operation.forward(handle, on_x, result, accumulate=accumulate)
     operation.backward(handle, *inputs, on_dy, dx, accumulate=accumulate)
 
-    assert_close(result.to_numpy(handle.stream), y + accumulate, dtype)
+    assert_exact_to(result.to_numpy(handle.stream), y + accumulate, dtype)
     expected = gradient_by_differences(formula, x.astype(float), dy) + accumulate
-    assert_close(dx.to_numpy(handle.stream), expected, np.float32)  # Differences are the limit.
+    assert_exact_to(dx.to_numpy(handle.stream), expected, np.float32)  # Differences are the limit.
 
 
 @pytest.mark.parametrize("name", ["relu", "softmax"])
@@ -88,7 +88,7 @@ def test_in_place_on_a_matrix(handle, name):
     x = np.random.default_rng(0).normal(size=(3, 7))
     array = DeviceArray.from_numpy(x)
     make().forward(handle, array, array)
-    assert_close(array.to_numpy(handle.stream), formula(x), np.float64)
+    assert_exact_to(array.to_numpy(handle.stream), formula(x), np.float64)
 
 
 def test_pooling_over_three_axes(handle):

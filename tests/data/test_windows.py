@@ -77,5 +77,5 @@ def test_faults_are_named(window, options, message):
 
 
 def test_a_crop_that_no_blob_could_hold_is_refused():
-    with pytest.raises(LimitError, match="2147483647 x 2147483647"):
+    with pytest.raises(LimitError, match="2147483647, 2147483647"):
         window_net(["1 1 0 0 3 3"], transform="crop_size: 2147483647")

@@ -55,7 +55,7 @@ def test_bytes_stay_bytes_on_request():
     ("pixels", "options", "error", "message"),
     [
         (None, {}, UsageError, "cv2.imread"),
-        ("photo.jpg", {}, UsageError, "array of numbers"),
+        ("photo.jpg", {}, UsageError, "real numbers"),
         (np.zeros((0, 4, 3)), {}, ShapeError, r"\(0, 4, 3\)"),
         (np.zeros((1, 3, 4, 4)), {}, ShapeError, r"\(1, 3, 4, 4\)"),
         (np.zeros((4, 4)), {"size": (3, -1)}, UsageError, "width, height"),

@@ -9,6 +9,7 @@ import pytest
 
 from caffelite import dnn
 from caffelite.errors import FileError, ShapeError, UsageError
+from tests.closeness import assert_close
 from tests.small_nets import inputs, layer, save_random_model, ssd
 
 CONV = "convolution_param { num_output: 4 kernel_size: 3 }"
@@ -35,13 +36,13 @@ def noise(*shape):
     return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
 
 
-def assert_close(ours, theirs):
-    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-5 * np.abs(theirs).max())
+def assert_same_array(ours, theirs):
+    assert ours.dtype == theirs.dtype
+    assert_close(ours, theirs)
 
 
 def assert_same_forward(nets, *arguments):
-    assert_close(*(net.forward(*arguments) for net in nets))
+    assert_same_array(*(net.forward(*arguments) for net in nets))
 
 
 @pytest.fixture
@@ -73,7 +74,7 @@ def test_forward_gives_each_layers_own_value(nets):
     results = ours.forward(names)
     assert isinstance(results, tuple)
     for name, result in zip(names, results, strict=True):
-        assert_close(result, theirs.forward(name))
+        assert_same_array(result, theirs.forward(name))
     assert results[1].min() < 0
 
 
@@ -86,7 +87,7 @@ def test_a_convolution_is_one_layer_per_top_and_goes_by_its_name(tmp_path):
         net.setInput(noise(1, 3, 8, 8))
     assert_same_forward(nets)
     assert_same_forward(nets, "p")
-    assert_close(nets[0].forward("conv"), nets[1].forward("p"))
+    assert_same_array(nets[0].forward("conv"), nets[1].forward("p"))
 
 
 def test_the_default_forward_is_one_pass_of_the_whole_plan(nets, monkeypatch):
@@ -191,7 +192,7 @@ def test_mistakes_are_explained(tmp_path):
         (lambda: dnn.readNetFromCaffe(), UsageError, "prototxt"),
         (lambda: net.forward(), UsageError, "call setInput"),
         (lambda: net.setInput(noise(1), "image"), UsageError, r"inputs are \['data'\]"),
-        (lambda: net.setInput(None), UsageError, "array of numbers"),
+        (lambda: net.setInput(None), UsageError, "real numbers"),
         (lambda: net.forward("relu1"), UsageError, 'no layer called "relu1".*"relu"'),
         (lambda: net.getLayer(-1), UsageError, "from 1 to 9"),
         (lambda: setattr(net.getLayer(1), "blobs", [noise(5)]), ShapeError, r"\(4, 3, 3, 3\)"),

@@ -10,7 +10,7 @@ import pytest
 
 import caffelite
 from caffelite import CaffeliteError
-from caffelite.images import decode_image, encode_image
+from caffelite.formats.images import decode_image, encode_image
 from caffelite.proto.caffe_pb2 import Datum, NetParameter, SolverState
 from tests.data import helpers as data
 from tests.fuzz import feeds

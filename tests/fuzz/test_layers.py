@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import caffelite
-from caffelite import CaffeliteError
+from caffelite import CaffeliteError, create_layer
 from caffelite.core.registry import built_in_factories
 from caffelite.proto.applicability import blocks_read_by
 from caffelite.proto.caffe_pb2 import NetParameter
@@ -27,7 +27,7 @@ class Draw:
         self.rng, case = rng, rng.choice(SAMPLES[type])
         self.param, self.tops = load_layer(case.definition), case.tops
         self.arrays = [blob.data for blob in case.inputs(np.float32)]
-        if blocks := blocks_read_by(type):
+        if blocks := blocks_read_by(type, create_layer(case.definition).reads_settings):
             for _ in range(rng.choice([0, 1, 1, 2, 3])):
                 mutations.change_field(getattr(self.param, rng.choice(blocks)), rng)
         self.param.phase = rng.choice([0, 1])

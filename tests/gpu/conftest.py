@@ -1,7 +1,7 @@
 import pytest
 
 import caffelite
-from caffelite.core import gpu_memory
+from caffelite.gpu import memory as gpu_memory
 from tests.cudnn.plugin import *  # noqa: F403
 
 

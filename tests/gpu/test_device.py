@@ -10,10 +10,11 @@ import pytest
 
 import caffelite
 import cudnn_ctypes
-from caffelite.core import context, gpu_memory
-from caffelite.core.gpu_memory import size_class
+from caffelite.core import context
 from caffelite.errors import DeviceError
 from caffelite.gpu import formula
+from caffelite.gpu import memory as gpu_memory
+from caffelite.gpu.memory import size_class
 from caffelite.gpu.program import source_text
 from tests.gpu.helpers import assert_same, on_cpu, run_python
 from tests.layer_types.alone import Alone
@@ -155,7 +156,7 @@ def test_a_forked_child_is_refused_the_gpu_and_may_use_the_cpu(gpu_environment):
 
 def test_ranks_of_a_host_take_its_gpus_in_turn(emulator, monkeypatch):
     emulator.device_count = 2
-    monkeypatch.setattr("caffelite.core.device._choice.index", None)
+    monkeypatch.setattr("caffelite.gpu.mode._choice.index", None)
     for rank in range(4):
         monkeypatch.setenv("MPI_LOCALRANKID", str(rank))
         caffelite.set_mode_gpu()

@@ -5,7 +5,7 @@ import pytest
 
 import caffelite
 from tests.gpu.helpers import assert_same, on_cpu
-from tests.net.prototxt import assert_close, conv, dense, inputs, layer, make_net
+from tests.net.prototxt import assert_same_values, conv, dense, inputs, layer, make_net
 from tests.net.test_no_script_can_tell import SEEDS, observations
 
 SCALE = layer("scale", "Scale", "b", "b", "scale_param { bias_term: true }")
@@ -20,7 +20,9 @@ def test_a_script_sees_the_same_as_on_the_cpu(seed, training):
     with on_cpu():
         expected = observations(seed, training)
     for (what, got), (_, want) in zip(seen, expected, strict=True):
-        assert_close(got, want, what, tolerance=2e-3)  # As between the CPU's two kinds of kernel.
+        assert_same_values(
+            got, want, what, tolerance=2e-3
+        )  # As between the CPU's two kinds of kernel.
 
 
 def steady_launches(emulator, net, backward=False):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from caffelite import images
 from caffelite.errors import DataError, FileError, LimitError, ShapeError
+from caffelite.formats import images
 from caffelite.io import load_image
 
 RGB = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)

@@ -5,7 +5,7 @@ import pytest
 
 from caffelite import io
 from caffelite.errors import DataError, FileError, ShapeError, UsageError
-from caffelite.images import encode_image
+from caffelite.formats.images import encode_image
 
 SMALL = np.array([[1, 2, 3], [4, 5, 9]], np.float32)[:, :, None]
 IMAGE = np.random.default_rng(0).random((4, 5, 3), np.float32)

@@ -38,8 +38,3 @@ def weight_gradient(image, gradient, shape, slides):
     for tap, source, target in taps(image.shape, gradient.shape, shape[3:], slides):
         result[(..., *tap)] = np.einsum("nyxgi,nyxgo->goi", image[source], gradient[target])
     return result
-
-
-def assert_close(actual, expected, tolerance=1e-5):
-    """Within a share of the largest value: a sum's rounding follows its terms, not its result."""
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())

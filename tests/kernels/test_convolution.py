@@ -15,7 +15,8 @@ from caffelite._kernels.convolution import (
     WeightGradient,
 )
 from caffelite.errors import ShapeError, UsageError
-from tests.kernels.naive_convolution import assert_close, correlate, weight_gradient
+from tests.closeness import assert_close
+from tests.kernels.naive_convolution import correlate, weight_gradient
 
 PLAIN = ((1, 0, 1, 1), (1, 0, 1, 1))
 

@@ -31,7 +31,7 @@ DIFFERENTIABLE = list(filter(has_gradient, CASES))
 SHAPE_KEEPING = list(filter(keeps_shape, DIFFERENTIABLE))
 
 
-def assert_close(actual, expected):
+def assert_within_roundings(actual, expected):
     """A hundred roundings: no case sums more terms than that."""
     tolerance = 100 * np.finfo(actual.dtype).eps
     assert actual.shape == expected.shape
@@ -42,7 +42,7 @@ def assert_forward_is_right(case, layer, bottom, top):
     expected = case.expected(layer, bottom)
     layer.forward(bottom, top)
     for blob, values in zip(top, expected, strict=True):
-        assert_close(blob.data, values)
+        assert_within_roundings(blob.data, values)
 
 
 def run_backward(layer, bottom, top):
@@ -68,7 +68,7 @@ def plain_gradients(case, dtype=np.float32):
 def assert_same_gradients(actual, expected):
     for ours, theirs in zip(actual, expected, strict=True):
         for diff, wanted in zip(ours, theirs, strict=True):
-            assert_close(diff, wanted)
+            assert_within_roundings(diff, wanted)
 
 
 def test_the_table_covers_every_layer_type():
@@ -160,9 +160,9 @@ def test_in_place_in_a_net_under_a_layer_that_overwrites_the_top(case):
     y = net.forward(**{name: blob.data for name, blob in zip(names, bottom, strict=True)})["x0"]
     diffs = net.backward(x0=np.random.default_rng(2).normal(size=y.shape))
 
-    assert_close(y, case.expected(layer, bottom)[0] - 9)
+    assert_within_roundings(y, case.expected(layer, bottom)[0] - 9)
     for name, expected in zip(names, plain_gradients(case)[0], strict=True):
-        assert_close(diffs[name], expected)
+        assert_within_roundings(diffs[name], expected)
 
 
 @over([case for case in CASES if case.bottoms])

@@ -8,7 +8,7 @@ from caffelite.core.step import WhenChanged
 from caffelite.errors import DefinitionError, LimitError, ShapeError
 from caffelite.layer_types import _general_convolution
 from caffelite.simd import convolution as binder
-from tests.kernels.naive_convolution import assert_close
+from tests.closeness import assert_close
 from tests.layer_types.cases.case import blob_of
 
 both_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -4,6 +4,7 @@ import numpy as np
 
 import caffelite
 from tests import small_nets
+from tests.closeness import assert_close
 
 
 def layer(name, kind, bottoms="", tops=None, rest=""):
@@ -39,8 +40,6 @@ def make_net(text, phase=caffelite.TEST, seed=0, **options):
     return net
 
 
-def assert_close(got, want, what="", tolerance=1e-4):
-    """Within the tolerance of the largest value, which reordered float32 sums stay well inside."""
-    assert np.shape(got) == np.shape(want), what
-    limit = tolerance * np.abs(want).max(initial=0) + 1e-6
-    np.testing.assert_allclose(got, want, rtol=0, atol=limit, equal_nan=False, err_msg=what)
+def assert_same_values(got, want, what="", tolerance=1e-4):
+    """Of blobs that a whole net has computed. Reordered float32 sums stay well inside this."""
+    assert_close(got, want, tolerance, floor=1e-6, what=what)

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import caffelite
+from caffelite.net.net import engine_of
 from caffelite.simd import convolution as binder
 from tests.conftest import unoptimized
-from tests.net.prototxt import assert_close, conv, inputs, layer, make_net
+from tests.net.prototxt import assert_same_values, conv, inputs, layer, make_net
 
 STEM = inputs("data", 2, 3, 6, 7) + conv("x", "data", 8)
 SCALE = "scale_param { bias_term: true }"
@@ -58,13 +59,13 @@ def two_threads():
 
 def fused(net):
     net.forward()
-    groups = [group for segment in net._engine.plan.segments for group in segment.groups]
+    groups = [group for segment in engine_of(net).plan.segments for group in segment.groups]
     return [" ".join(node.name for node in g.nodes) for g in groups if len(g.nodes) > 1]
 
 
 def deferred(net):
     net.forward()
-    storages = [s for segment in net._engine.plan.segments for s in segment.deferred]
+    storages = [s for segment in engine_of(net).plan.segments for s in segment.deferred]
     return [name for name, blob in net.blobs.items() if blob.data_storage in storages]
 
 
@@ -93,7 +94,7 @@ def test_rule_fuses_and_every_blob_is_still_right(text, groups, hidden):
     net = make_net(text)
     assert (fused(net), deferred(net)) == (groups, hidden)
     for name, want in reference(text).items():
-        assert_close(net.blobs[name].data, want, name)
+        assert_same_values(net.blobs[name].data, want, name)
 
 
 def test_nothing_fuses_when_optimization_is_off():
@@ -120,7 +121,7 @@ def test_writing_an_input_neither_computes_nor_changes_a_deferred_blob(text, hel
         assert "x" in deferred(net)
     (view if held else net.blobs["data"].data)[...] = 0
     assert net.blobs["x"].data_storage.allocated_bytes == 0
-    assert_close(net.blobs["x"].data, reference(text)["x"])
+    assert_same_values(net.blobs["x"].data, reference(text)["x"])
 
 
 def test_a_blob_that_an_input_is_added_to_is_not_deferred():
@@ -139,7 +140,7 @@ def test_a_series_comes_apart_once_a_script_has_read_inside_it(name):
     net.forward()
     net.blobs[name].data.sum()
     assert fused(net)[0] == "wide relu"
-    assert_close(net.blobs["narrow"].data, expected["narrow"])
+    assert_same_values(net.blobs["narrow"].data, expected["narrow"])
 
 
 @pytest.mark.parametrize("name", ["wide", "each", "bn", "narrow"])
@@ -152,7 +153,7 @@ def test_a_series_follows_a_change_to_any_of_its_weights(name):
         expected = plain.forward()["narrow"]
     assert not np.allclose(before, expected)
     assert fused(net) == ["wide relu each bn narrow"]
-    assert_close(net.blobs["narrow"].data, expected)
+    assert_same_values(net.blobs["narrow"].data, expected)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +176,7 @@ def test_a_series_follows_a_change_to_any_of_its_weights(name):
 def test_layers_that_do_not_fit_the_separable_kernel_run_apart(text):
     net = make_net(text)
     assert fused(net)[0] == "wide relu"
-    assert_close(net.blobs["narrow"].data, reference(text)["narrow"])
+    assert_same_values(net.blobs["narrow"].data, reference(text)["narrow"])
 
 
 @pytest.mark.parametrize("stride", [1, 2])
@@ -193,7 +194,7 @@ def test_a_series_takes_every_size_that_its_layers_take(side, pad, stride):
             each.blobs["data"].reshape(data.shape)
         with unoptimized():
             expected = plain.forward(data=data)["y"]
-        assert_close(net.forward(data=data)["y"], expected, str(size))
+        assert_same_values(net.forward(data=data)["y"], expected, str(size))
         assert fused(net) == ["x each y"]
 
 
@@ -210,7 +211,7 @@ def test_an_input_is_copied_for_one_of_its_readers_only():
     text = inputs("data", 1, 3, 4, 5) + branches + layer("all", "Concat", "a b c")
     net = make_net(text)
     assert deferred(net) == ["a"]
-    assert_close(net.blobs["all"].data, reference(text)["all"])
+    assert_same_values(net.blobs["all"].data, reference(text)["all"])
 
 
 def test_a_series_comes_apart_if_the_threads_would_repeat_most_of_its_work():
@@ -309,7 +310,7 @@ def test_a_deferred_blob_has_the_values_of_its_own_pass(disturb):
     net = make_net(OUT_OF_PLACE)
     net.forward()
     disturb(net)
-    assert_close(net.blobs["bn"].data, reference(OUT_OF_PLACE)["bn"])
+    assert_same_values(net.blobs["bn"].data, reference(OUT_OF_PLACE)["bn"])
 
 
 def test_a_deferred_blob_outlives_its_net():
@@ -318,7 +319,7 @@ def test_a_deferred_blob_outlives_its_net():
     blob = net.blobs["bn"]
     del net
     gc.collect()
-    assert_close(blob.data, reference(OUT_OF_PLACE)["bn"])
+    assert_same_values(blob.data, reference(OUT_OF_PLACE)["bn"])
 
 
 def test_folded_weights_follow_a_view_taken_long_before():
@@ -342,9 +343,9 @@ def test_from_the_second_pass_on_the_kernels_run_as_one_step(text):
     data = net.blobs["data"].data.copy()
     net.forward(data=-data)
     net.forward(data=data)
-    assert len(net._engine.plan.segments[0]._joined) == 1
+    assert len(engine_of(net).plan.segments[0]._joined) == 1
     for name, want in expected.items():
-        assert_close(net.blobs[name].data, want, name)
+        assert_same_values(net.blobs[name].data, want, name)
 
 
 def test_a_hidden_blob_keeps_its_values_when_a_parameter_is_reshaped():
@@ -353,7 +354,7 @@ def test_a_hidden_blob_keeps_its_values_when_a_parameter_is_reshaped():
     with unoptimized():
         plain.forward()
     net.params["bn"][0].reshape(4, 15)
-    assert_close(net.blobs["bn"].data, plain.blobs["bn"].data)
+    assert_same_values(net.blobs["bn"].data, plain.blobs["bn"].data)
 
 
 def test_a_long_run_of_deferred_blobs_can_be_read():
@@ -361,4 +362,4 @@ def test_a_long_run_of_deferred_blobs_can_be_read():
     text += "".join(layer(f"s{i + 1}", "Bias", f"s{i}") for i in range(400))
     net = make_net(text)
     net.forward()
-    assert_close(net.blobs["s399"].data, reference(text)["s399"])
+    assert_same_values(net.blobs["s399"].data, reference(text)["s399"])

@@ -7,7 +7,7 @@ import pytest
 
 import caffelite
 from caffelite.errors import DefinitionError, ShapeError
-from tests.net.prototxt import assert_close, dense, inputs, layer, make_net
+from tests.net.prototxt import assert_same_values, dense, inputs, layer, make_net
 
 DATA = inputs("data", 2, 3)
 TARGET = inputs("target", 2, 4)
@@ -61,7 +61,7 @@ def test_a_loss_weight_on_an_in_place_layer_survives_backward():
         net.clear_param_diffs()
         y = net.forward()["fc"]
         net.backward()
-        assert_close(net.params["fc"][1].diff, (2 * (1 - y**2)).sum(axis=0))
+        assert_same_values(net.params["fc"][1].diff, (2 * (1 - y**2)).sum(axis=0))
 
 
 def gradient_reaches(fc1="", fc2="", loss="", head=""):
@@ -101,14 +101,14 @@ def test_shared_parameters_sum_their_gradients():
         return net.params["a"][0].diff, net.params["b"][0].diff
 
     shared, _ = gradients('param { name: "w" }', 'param { name: "w" }')
-    assert_close(shared, sum(gradients("", "")))
+    assert_same_values(shared, sum(gradients("", "")))
 
 
 @pytest.mark.parametrize(
     ("text", "error", "message"),
     [
         (dense("fc", "dta", 2), DefinitionError, r'"fc".*"dta".*Did you mean "data"'),
-        (layer("x", "Relu6x", "data"), DefinitionError, r'"x".*nearest.*ReLU.*register_layer'),
+        (layer("x", "Relu6x", "data"), DefinitionError, r'"x".*Did you mean.*ReLU.*register_layer'),
         (layer("r", "ReLU", "data data"), DefinitionError, r'"r".*1 bottom.*has 2'),
         (layer("r", "ReLU", "data", rest="rleu_param {}"), DefinitionError, r"line 2.*relu_param"),
         (dense("fc", "data", 2, "include {} exclude {}"), DefinitionError, "include and exclude"),

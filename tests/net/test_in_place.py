@@ -7,7 +7,7 @@ import pytest
 
 import caffelite
 from caffelite.errors import DefinitionError, ShapeError
-from tests.net.prototxt import assert_close, conv, dense, inputs, layer, make_net
+from tests.net.prototxt import assert_same_values, conv, dense, inputs, layer, make_net
 
 STEM = "force_backward: true\n" + inputs("data", 2, 4, 3, 3) + conv("x", "data", 4)
 SAME_SHAPE = {
@@ -47,7 +47,7 @@ def results(text, output):
 
 def assert_same_results(text, output, twin_text, twin_output):
     for got, want in zip(results(text, output), results(twin_text, twin_output), strict=True):
-        assert_close(got, want, tolerance=1e-3)  # Normalising twice magnifies rounding.
+        assert_same_values(got, want, tolerance=1e-3)  # Normalising twice magnifies rounding.
 
 
 @pytest.mark.parametrize("first", SAME_SHAPE)

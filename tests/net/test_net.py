@@ -9,7 +9,7 @@ import pytest
 
 import caffelite
 from caffelite.errors import DataError, ShapeError, UsageError
-from tests.net.prototxt import assert_close, dense, inputs, layer, make_net
+from tests.net.prototxt import assert_same_values, dense, inputs, layer, make_net
 
 TEXT = (
     'name: "tiny" force_backward: true\n'
@@ -34,7 +34,7 @@ def test_forward_takes_any_real_array_and_keeps_the_nets_dtype(dtype):
     net, x = make_net(TEXT, dtype=dtype), np.arange(6).reshape(3, 2).T
     y = net.forward(data=x)["out"]
     assert y.dtype == net.params["fc"][0].data.dtype == dtype
-    assert_close(y, predict(net, x))
+    assert_same_values(y, predict(net, x))
 
 
 def test_every_way_to_construct_a_net_loads_the_weights(tmp_path):
@@ -60,16 +60,16 @@ def test_partial_passes_return_the_blobs_at_their_end():
     net.blobs["fc"].data[...] = 0
     out = net.forward(start="out", blobs=["data"])
     assert list(out) == ["out", "data"]
-    assert_close(out["out"][0], net.params["out"][1].data)
+    assert_same_values(out["out"][0], net.params["out"][1].data)
     gradient = net.backward(end="out", out=np.ones((2, 2)))
-    assert_close(gradient["fc"][0], net.params["out"][0].data.sum(axis=0))
+    assert_same_values(gradient["fc"][0], net.params["out"][0].data.sum(axis=0))
 
 
 def test_results_are_live_views():
     net = make_net(TEXT)
     first = net.forward()["out"]
     net.forward(data=rows(2))
-    assert_close(first, predict(net, rows(2)))
+    assert_same_values(first, predict(net, rows(2)))
 
 
 def test_parameter_diffs_add_up_until_cleared():
@@ -87,15 +87,15 @@ def test_forward_all_pads_and_trims():
     net = make_net(TEXT)
     out = net.forward_all(blobs=["fc"], data=rows(5))
     assert out["fc"].shape == (5, 4)
-    assert_close(out["out"], predict(net, rows(5)))
+    assert_same_values(out["out"], predict(net, rows(5)))
 
 
 def test_forward_backward_all():
     net = make_net(TEXT)
     values, diffs = net.forward_backward_all(data=rows(3), out=np.ones((3, 2)))
     numeric = (predict(net, rows(3) + np.array([1e-5, 0, 0])) - predict(net, rows(3))) / 1e-5
-    assert_close(values["out"], predict(net, rows(3)))
-    assert_close(diffs["data"][:, 0], numeric.sum(axis=1))
+    assert_same_values(values["out"], predict(net, rows(3)))
+    assert_same_values(diffs["data"][:, 0], numeric.sum(axis=1))
 
 
 def test_share_with_aliases_weights():
@@ -103,7 +103,7 @@ def test_share_with_aliases_weights():
     net.forward()
     net.share_with(other)
     other.params["fc"][0].data[...] *= 2
-    assert_close(net.forward(data=rows(2))["out"], predict(other, rows(2)))
+    assert_same_values(net.forward(data=rows(2))["out"], predict(other, rows(2)))
 
 
 def test_share_with_warns_once_if_no_name_matches(caplog):
@@ -167,7 +167,7 @@ def test_a_subclass_may_have_a_lock_of_its_own():
 
     net = Served()
     with net._lock:
-        assert_close(net.forward(data=rows(2))["out"], predict(net, rows(2)))
+        assert_same_values(net.forward(data=rows(2))["out"], predict(net, rows(2)))
 
 
 def test_repr_and_no_pickling():
@@ -221,4 +221,4 @@ def test_misuse_is_explained_and_leaves_the_net_usable(misuse, error, message):
     with pytest.raises(error, match=message):
         misuse(net)
     net.blobs["data"].reshape(2, 3)
-    assert_close(net.forward(data=rows(2))["out"], predict(net, rows(2)))
+    assert_same_values(net.forward(data=rows(2))["out"], predict(net, rows(2)))

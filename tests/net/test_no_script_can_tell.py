@@ -7,7 +7,7 @@ import pytest
 
 import caffelite
 from tests.conftest import unoptimized
-from tests.net.prototxt import assert_close, make_net
+from tests.net.prototxt import assert_same_values, make_net
 from tests.net.random_nets import RandomNet, RandomScript
 
 SEEDS = range(int(os.environ.get("CAFFELITE_TEST_SEEDS", "40")))
@@ -29,4 +29,4 @@ def test_a_script_sees_the_same_either_way(seed, training):
     assert [what for what, _ in seen] == [what for what, _ in expected]
     for index, ((what, got), (_, want)) in enumerate(zip(seen, expected, strict=True)):
         # Rounding grows through a dozen layers, and batch statistics of few values magnify it.
-        assert_close(got, want, f"observation {index}: {what}", tolerance=2e-3)
+        assert_same_values(got, want, f"observation {index}: {what}", tolerance=2e-3)

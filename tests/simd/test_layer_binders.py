@@ -5,8 +5,9 @@ import pytest
 
 import caffelite
 from caffelite.core import storage
+from caffelite.net.net import engine_of
 from tests.conftest import unoptimized
-from tests.net.prototxt import assert_close, conv, dense, inputs, layer, make_net
+from tests.net.prototxt import assert_same_values, conv, dense, inputs, layer, make_net
 
 STEM = inputs("data", 3, 4, 6, 7) + conv("x", "data", 11)
 OTHER = conv("other", "data", 11, 1)
@@ -100,8 +101,8 @@ def train(net, **limits):
 
 def assert_same_state(net, reference):
     for name, blob in net.blobs.items():
-        assert_close(blob.data, reference.blobs[name].data, name)
-        assert_close(blob.diff, reference.blobs[name].diff, f"diff of {name}")
+        assert_same_values(blob.data, reference.blobs[name].data, name)
+        assert_same_values(blob.diff, reference.blobs[name].diff, f"diff of {name}")
     for name, params in net.params.items():
         # Beside the largest of a layer's gradients: a bias below a BatchNorm has only noise.
         for part in ("data", "diff"):
@@ -109,7 +110,7 @@ def assert_same_state(net, reference):
                 np.concatenate([getattr(blob, part).ravel() for blob in blobs])
                 for blobs in (params, reference.params[name])
             )
-            assert_close(got, want, f"{part} of the parameters of {name}")
+            assert_same_values(got, want, f"{part} of the parameters of {name}")
 
 
 def compare(body, phase, script):
@@ -157,7 +158,7 @@ def test_layers_of_a_fused_batch_norm_can_still_run_one_by_one(again):
 def test_batch_norm_scale_and_relu_are_one_kernel_each_way():
     net = build(BODIES["batch norm, scale, relu"], caffelite.TRAIN)
     train(net)
-    times = {time.node.name: time for time in net._engine.profile(1, backward=True)}
+    times = {time.node.name: time for time in engine_of(net).profile(1, backward=True)}
     kernels = [
         (times[name].forward_kernel, times[name].backward_kernel)
         for name in ("BatchNorm_y", "Scale_y", "ReLU_y")

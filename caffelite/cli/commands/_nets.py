@@ -6,9 +6,9 @@ from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
 from caffelite.cli.flags import Parser, comma_list
-from caffelite.core import device
 from caffelite.core.layer import Phase
 from caffelite.errors import UsageError
+from caffelite.gpu import mode
 from caffelite.logs import logger
 from caffelite.net import Net
 
@@ -42,14 +42,14 @@ def use_device(gpus: list[int] | None, local_rank: int = 0) -> None:
     """Each process of a host takes the next of the GPUs."""
     if gpus is None:
         logger.info("Use CPU.")
-        device.set_mode_cpu()
+        mode.set_mode_cpu()
         return
     if gpus and local_rank >= len(gpus):
         raise UsageError(f"-gpu names {len(gpus)} GPU(s), but this host has more processes")
     index = gpus[local_rank] if gpus else local_rank
     logger.info("Use GPU with device ID %d", index)
-    device.set_device(index)
-    device.set_mode_gpu()
+    mode.set_device(index)
+    mode.set_mode_gpu()
 
 
 def build_net(args: Namespace, phase: Phase) -> Net:

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from caffelite.cli.flags import Parser
 from caffelite.errors import DefinitionError
-from caffelite.files import atomic_write
+from caffelite.formats.files import atomic_write
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import NetParameter
 

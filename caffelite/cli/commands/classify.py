@@ -20,7 +20,7 @@ from caffelite.core.storage import Array
 from caffelite.data.lists import read_lines
 from caffelite.data.transform import dimensions
 from caffelite.errors import CaffeliteError, DataError, ShapeError, UsageError, located
-from caffelite.files import read_bytes, wrong_file
+from caffelite.formats.files import read_bytes, wrong_file
 from caffelite.io import load_image
 from caffelite.logs import logger, printable
 from caffelite.proto.arrays import read_blob_file

@@ -18,7 +18,7 @@ from caffelite.data.database import Database
 from caffelite.data.datums import parse_datums, sample_array
 from caffelite.data.transform import dimensions
 from caffelite.errors import ShapeError
-from caffelite.files import atomic_write
+from caffelite.formats.files import atomic_write
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import BlobProto
 

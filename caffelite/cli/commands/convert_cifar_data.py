@@ -19,7 +19,7 @@ from caffelite.core.storage import Array
 from caffelite.data.database import NewDatabase, create_database
 from caffelite.data.datums import raw_datum
 from caffelite.errors import FileError
-from caffelite.files import read_bytes, wrong_file
+from caffelite.formats.files import read_bytes, wrong_file
 from caffelite.logs import logger
 
 _RECORD = np.dtype([("label", np.uint8), ("image", np.uint8, (3, 32, 32))])

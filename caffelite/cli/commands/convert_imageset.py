@@ -23,8 +23,8 @@ from caffelite.data.lists import ImageList, read_image_list
 from caffelite.data.prefetch import decode_all
 from caffelite.data.transform import dimensions
 from caffelite.errors import DataError, FileError, LimitError, ShapeError, UsageError, located
-from caffelite.files import read_bytes
-from caffelite.images import decode_image, encode_image, resize
+from caffelite.formats.files import read_bytes
+from caffelite.formats.images import decode_image, encode_image, resize
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import Datum
 

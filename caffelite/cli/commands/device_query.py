@@ -9,7 +9,7 @@ from argparse import Namespace
 
 from caffelite.cli.commands import _nets
 from caffelite.cli.flags import Parser
-from caffelite.core.gpu_device import count_gpus, describe_gpu
+from caffelite.gpu.device import count_gpus, describe_gpu
 from caffelite.logs import logger
 
 # The labels are Caffe's, as far as it has one, for scripts that read them.

@@ -18,7 +18,7 @@ import numpy as np
 from caffelite.cli.flags import Parser, comma_list, positive_int
 from caffelite.core.storage import Array
 from caffelite.export import export_onnx
-from caffelite.files import read_bytes, wrong_file
+from caffelite.formats.files import read_bytes, wrong_file
 from caffelite.logs import logger
 
 

@@ -18,11 +18,10 @@ from caffelite.cli.flags import Parser, comma_list, positive_int
 from caffelite.cli.progress import progress
 from caffelite.core.blob import Blob
 from caffelite.data.database import create_database, require_new
-from caffelite.errors import UsageError
+from caffelite.errors import UsageError, suggestion
 from caffelite.logs import logger
 from caffelite.net import Net
 from caffelite.proto.caffe_pb2 import TEST, Datum
-from caffelite.proto.text import suggestion
 
 
 def add_arguments(parser: Parser) -> None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from caffelite.cli.commands._training_log import LOSS, RATE, SCORE, read_curves
 from caffelite.cli.flags import Parser
 from caffelite.errors import FileError, UsageError, import_extra, located
-from caffelite.files import atomic_write, read_text
+from caffelite.formats.files import atomic_write, read_text
 from caffelite.logs import logger, printable
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from types import ModuleType
 from caffelite.alias import install_as_caffe
 from caffelite.cli.flags import Parser
 from caffelite.errors import CaffeliteError, UsageError
-from caffelite.files import read_bytes
+from caffelite.formats.files import read_bytes
 
 
 def add_arguments(parser: Parser) -> None:

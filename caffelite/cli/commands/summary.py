@@ -16,6 +16,7 @@ from caffelite.core.blob import Blob
 from caffelite.core.layer import Phase
 from caffelite.logs import logger
 from caffelite.net.engine import Engine
+from caffelite.net.net import engine_of
 from caffelite.net.node import Node
 
 
@@ -28,7 +29,7 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Namespace) -> None:
     if args.minloglevel is None:
         logger.setLevel(max(logger.level, logging.WARNING))
-    print(*table(_rows(_nets.build_net(args, Phase[args.phase])._engine), "<<<>>>"), sep="\n")
+    print(*table(_rows(engine_of(_nets.build_net(args, Phase[args.phase]))), "<<<>>>"), sep="\n")
 
 
 def _rows(engine: Engine) -> list[list[str]]:

@@ -16,6 +16,7 @@ from caffelite.cli.flags import Parser, positive_int
 from caffelite.core.layer import Phase
 from caffelite.logs import logger
 from caffelite.net.engine import Engine
+from caffelite.net.net import engine_of
 from caffelite.net.timing import LayerTime
 
 
@@ -33,7 +34,7 @@ def run(args: Namespace) -> None:
     net = _nets.build_net(args, Phase[args.phase])
     if args.weights:
         net.copy_from(args.weights)
-    engine = net._engine
+    engine = engine_of(net)
     _make_resident(engine)
     logger.info("Performing Forward")
     engine.forward()

@@ -8,7 +8,7 @@ from argparse import Namespace
 from caffelite.cli.commands import _upgrading
 from caffelite.cli.flags import Parser
 from caffelite.errors import located
-from caffelite.files import read_bytes
+from caffelite.formats.files import read_bytes
 from caffelite.proto.caffe_pb2 import NetParameter
 from caffelite.proto.definitions import parse_binary
 from caffelite.proto.upgrade import upgrade_net

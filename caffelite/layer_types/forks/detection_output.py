@@ -32,6 +32,8 @@ class DetectionOutputLayer(BoxLayer):
 
     num_bottoms, num_tops = (3, 4), 1
     shapes_depend_on_values = True
+    # Published SSDs give one for the fork's `visualize`; it is no mistake.
+    reads_settings = ("transform_param",)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         self.settings = settings = self.param.detection_output_param

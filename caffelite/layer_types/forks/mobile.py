@@ -29,6 +29,7 @@ class ReLU6Layer(ReLULayer):
     """y = min(max(x, 0) + negative_slope * min(x, 0), 6), with the slope in `relu6_param`."""
 
     ceiling = 6.0
+    reads_settings = ("relu_param",)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)

@@ -36,6 +36,7 @@ class NormalizeLayer(Layer):
 
     num_bottoms = num_tops = 1
     backward_reads_top = False
+    reads_settings = ("norm_param",)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.norm_param

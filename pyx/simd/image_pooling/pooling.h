@@ -3,7 +3,7 @@
 #ifndef CAFFELITE_IMAGE_POOLING_H
 #define CAFFELITE_IMAGE_POOLING_H
 
-#include "pooling_window.h"
+#include "general/pooling_window.h"
 
 struct pooling_job {
     struct image full, pooled; /* Forward: x and y. Backward: dx and dy. */

@@ -5,8 +5,9 @@ import pytest
 
 import caffelite
 from caffelite.core import storage
+from caffelite.net.net import engine_of
+from tests.closeness import assert_close
 from tests.conftest import unoptimized
-from tests.kernels.naive_convolution import assert_close
 from tests.layer_types.forks.alone import set_up
 from tests.small_nets import inputs, layer, save_random_model
 
@@ -43,7 +44,7 @@ def test_fusion_changes_no_blob(tmp_path):
         expected = caffelite.Net(*files).forward(caffelite.Net(MOBILE).blobs, x=X)
     net = caffelite.Net(*files)
     net.forward(x=X)
-    groups = [[node.name for node in g.nodes] for g in net._engine.plan.segments[0].groups]
+    groups = [[node.name for node in g.nodes] for g in engine_of(net).plan.segments[0].groups]
     for fused in ("a a_bn a_relu", "c c_bn", "d d_relu", "small_bn small_relu"):
         assert fused.split() in groups
     for name, values in expected.items():

@@ -3,7 +3,7 @@
 from libc.float cimport FLT_MIN
 from libc.stdint cimport INT32_MAX
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 
 cdef extern from "simd/lrn/lrn.h" nogil:

@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from caffelite.errors import DataError, ShapeError
 
-include "pooling_window.pxi"
+include "general/pooling_window.pxi"
 
 
 cdef Windows checked_windows(image, pooled, kernel, stride, pad) except *:

@@ -5,7 +5,7 @@ from libc.float cimport FLT_MAX
 
 import numpy as np
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 
 cdef extern from "simd/roi_pooling/roi_pooling.h" nogil:

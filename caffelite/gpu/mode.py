@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from caffelite.core import context
-from caffelite.core.gpu_options import GpuOptions, flag
 from caffelite.errors import DeviceError, UsageError
+from caffelite.gpu.options import GpuOptions, flag
 from caffelite.logs import logger
 
 if TYPE_CHECKING:
-    from caffelite.core.gpu_device import Gpu
+    from caffelite.gpu.device import Gpu
 
 __all__ = ["set_device", "set_gpu_options", "set_mode_cpu", "set_mode_gpu"]
 
@@ -99,7 +99,7 @@ def set_gpu_options(
 
 
 def _chosen_gpu() -> Gpu:
-    from caffelite.core.gpu_device import Gpu, count_gpus
+    from caffelite.gpu.device import Gpu, count_gpus
 
     count = count_gpus()
     index = _local_rank() % max(count, 1) if _choice.index is None else _choice.index

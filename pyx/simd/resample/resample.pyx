@@ -6,7 +6,7 @@ import numpy as np
 
 from caffelite.errors import DataError
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 
 cdef extern from "simd/resample/resample.h" nogil:

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import caffelite
-from caffelite.core.gpu_options import GpuOptions
 from caffelite.errors import UsageError
+from caffelite.gpu.options import GpuOptions
 
 TRAINING = """
 import sys

@@ -4,7 +4,7 @@ A method is "direct", "depthwise", "winograd2" or "winograd4". A slide describes
 (stride, pad, dilation, spread).
 """
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 import numpy as np
 

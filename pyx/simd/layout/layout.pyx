@@ -1,6 +1,6 @@
 """What a Storage needs compiled: changing the layout, lending memory, and noticing edits."""
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 
 cdef extern from "simd/layout/layout.h" nogil:

@@ -1,6 +1,6 @@
 """SSD's L2 normalization, on float32 arrays with the channels last."""
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 
 cdef extern from "simd/normalize/normalize.h" nogil:

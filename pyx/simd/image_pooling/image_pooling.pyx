@@ -1,7 +1,7 @@
 """Max and average pooling of channels-last images; pooling.pyx describes the windows."""
 
-include "call.pxi"
-include "pooling_window.pxi"
+include "runtime/call.pxi"
+include "general/pooling_window.pxi"
 
 
 cdef extern from "simd/image_pooling/pooling.h" nogil:

@@ -1,6 +1,6 @@
 """A solver's passes over all parameters at once. simd/update/update.h has the contracts."""
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 

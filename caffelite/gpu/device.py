@@ -15,11 +15,11 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 import cudnn_ctypes as cuda
-from caffelite.core.gpu_memory import Pool, Uploader
-from caffelite.core.gpu_options import GpuOptions
 from caffelite.core.step import Call
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import CaffeliteError, DeviceError
+from caffelite.gpu.memory import Pool, Uploader
+from caffelite.gpu.options import GpuOptions
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

@@ -1,4 +1,4 @@
-#include "simd/dropout.h"
+#include "simd/dropout/dropout.h"
 
 #include "simd/patches.h"
 

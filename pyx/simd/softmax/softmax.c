@@ -1,4 +1,4 @@
-#include "simd/softmax.h"
+#include "simd/softmax/softmax.h"
 
 #include "simd/patches.h"
 #include "simd/vector_math.h"

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 from caffelite.errors import CaffeliteError, FileError, LimitError, UsageError, located
-from caffelite.file_kinds import HDF5, HEAD_BYTES, kind_of, mismatch
+from caffelite.formats.file_kinds import HDF5, HEAD_BYTES, kind_of, mismatch
 from caffelite.limits import MAX_FILE_BYTES
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from libc.float cimport FLT_MIN
 from libc.math cimport NAN, logf
 from libc.string cimport memset
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 
-cdef extern from "simd/softmax.h" nogil:
+cdef extern from "simd/softmax/softmax.h" nogil:
     struct softmax_job:
         Image input, output, y
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caffelite.errors import CaffeliteError, DataError, LimitError, ShapeError, UsageError, located
-from caffelite.file_kinds import IMAGE, mismatch
-from caffelite.files import StrPath, read_bytes
+from caffelite.formats.file_kinds import IMAGE, mismatch
+from caffelite.formats.files import StrPath, read_bytes
 from caffelite.limits import MAX_IMAGE_PIXELS
 
 if TYPE_CHECKING:

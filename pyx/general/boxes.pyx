@@ -5,7 +5,7 @@ from libc.math cimport exp
 
 import numpy as np
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 cpdef enum Coding:  # The numbers of PriorBoxParameter.CodeType.
     CORNER = 1

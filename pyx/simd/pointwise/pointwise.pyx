@@ -4,7 +4,7 @@ simd/pointwise/pointwise.h has the contracts. An `activation` is a pair: an arra
 one per channel, and a ceiling.
 """
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 
 cdef extern from "simd/pointwise/pointwise.h" nogil:

@@ -1,9 +1,9 @@
 """Dropout, with a mask that is a function of a key and each element's index in Caffe's layout."""
 
-include "call.pxi"
+include "runtime/call.pxi"
 
 
-cdef extern from "simd/dropout.h" nogil:
+cdef extern from "simd/dropout/dropout.h" nogil:
     struct dropout_mask:
         uint64_t key
         uint32_t threshold

@@ -1,7 +1,7 @@
 from libc.stdint cimport INT32_MAX, int64_t
 
 
-cdef extern from "pooling_window.h" nogil:
+cdef extern from "general/pooling_window.h" nogil:
     struct WindowAxis "window_axis":
         int64_t size, kernel, stride, pad
 
