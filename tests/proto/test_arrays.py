@@ -38,6 +38,31 @@ def test_a_shape_that_does_not_fit_its_values(dims, error):
         blob_to_array(BlobProto(shape={"dim": dims}, data=[1, 2]))
 
 
+@pytest.mark.parametrize(
+    ("name", "code"), [("FLOAT16", "<f2"), ("FLOAT", "<f4"), ("DOUBLE", "<f8")]
+)
+def test_raw_values_of_each_precision(name, code):
+    values = np.array([[0.1, -65504, 6e-8]], code)
+    message = BlobProto(shape={"dim": [1, 3]}, raw_data_type=name, raw_data=values.tobytes())
+    message.MergeFrom(BlobProto(raw_diff_type="FLOAT", raw_diff=bytes(12)))
+    assert blob_to_array(message).dtype == (np.float64 if name == "DOUBLE" else np.float32)
+    np.testing.assert_array_equal(blob_to_array(message), values)
+    assert blob_to_array(message, diff=True).tolist() == [[0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "error", "message"),
+    [
+        ({}, FileError, "raw_data_type is missing"),
+        ({"raw_data_type": "INT"}, FileError, "raw_data_type is INT"),
+        ({"raw_data_type": "FLOAT16"}, ShapeError, "needs 2 values, but holds 4"),
+    ],
+)
+def test_raw_values_that_cannot_be_read(fields, error, message):
+    with pytest.raises(error, match=message):
+        blob_to_array(BlobProto(shape={"dim": [2]}, raw_data=bytes(8), **fields))
+
+
 def test_mean_files(tmp_path):
     path = tmp_path / "mean"
     whole = BlobProto(num=1, channels=2, height=1, width=1, data=[5, 6]).SerializeToString()

@@ -10,9 +10,11 @@ from caffelite._kernels.boxes import Coding
 from caffelite.errors import DefinitionError
 from caffelite.export.converters.site import Site, converts, fixed
 from caffelite.export.graph import END, FLOAT, Tensor
-from caffelite.layer_types.forks.detection_output import DetectionOutputLayer
+from caffelite.layer_types.forks.detection_output import Y_FIRST, DetectionOutputLayer
 from caffelite.layer_types.forks.prior_box import PriorBoxLayer
 from caffelite.layer_types.forks.proposal import ProposalLayer
+
+_FAR_CORNER = np.array([0, 0, 1, 1])  # Added to a box of which both corners are pixels.
 
 
 @converts(PriorBoxLayer)
@@ -32,7 +34,7 @@ def detection_output(layer: DetectionOutputLayer, site: Site) -> Tensor:
     if not (labels and visited and settings.keep_top_k):
         raise DefinitionError("with these settings it can never detect anything")
 
-    scores = site.inputs[1].reshape(0, count, -1).transpose(0, 2, 1).take(labels, axis=1)
+    scores = _ssd_scores(layer, site).transpose(0, 2, 1).take(labels, axis=1)
     scores, order = graph.ops("TopK", 2, scores, [visited], axis=2)  # (N, labels, visited)
     boxes = _ssd_boxes(layer, site)
     if settings.share_location:
@@ -52,21 +54,44 @@ def detection_output(layer: DetectionOutputLayer, site: Site) -> Tensor:
         scores.op("GatherND", found).unsqueeze([1]),
         boxes.op("GatherND", found),
     ]
+    if not layer.orders_by_class:
+        raise DefinitionError("export orders rows by class; remove group_by_classes")
     return _or_placeholders(graph.concat(columns, 1), site.x).unsqueeze([0, 1])
+
+
+def _ssd_scores(layer: DetectionOutputLayer, site: Site) -> Tensor:
+    """Of shape (N, priors, classes)."""
+    settings, scores = layer.settings, site.inputs[1].reshape(0, layer.prior_count, -1)
+    if not layer.has_first_stage:
+        return scores
+    objectness = site.inputs[3].reshape(0, -1, 2).slice(2, 1)
+    is_refused = objectness.op("Less", settings.objectness_score)
+    return is_refused.op("Where", np.eye(1, settings.num_classes), scores)
 
 
 def _ssd_boxes(layer: DetectionOutputLayer, site: Site) -> Tensor:
     """Of shape (N, boxes per prior, priors, 4)."""
-    offsets = site.x.reshape(0, layer.prior_count, -1, 4).transpose(0, 2, 1, 3)
-    priors = site.inputs[2].take(0).reshape(2, -1, 4)
-    if not layer.settings.variance_encoded_in_target:
-        offsets *= priors.take(1)
-    return _decode(offsets, priors.take(0), layer.settings.code_type)
+    settings, priors = layer.settings, site.inputs[2].take(0).reshape(0, -1, 4)
+    boxes = priors.take(0)
+    for stage in (*site.inputs[4:], site.x):
+        offsets = stage.reshape(0, layer.prior_count, -1, 4).transpose(0, 2, 1, 3)
+        if settings.loc_pred_transposed:
+            offsets = offsets.take(Y_FIRST, axis=3)
+        if not settings.variance_encoded_in_target:
+            offsets *= priors.take(1)
+        if layer.pixel and int(settings.code_type) == Coding.CENTER_SIZE:
+            boxes += _FAR_CORNER
+        boxes = _decode(offsets, boxes, settings.code_type)
+    if settings.clip:
+        return boxes.op("Max", 0.0).op("Min", layer.largest_corners.astype(np.float32))
+    return boxes
 
 
 def _mark_survivors(layer: DetectionOutputLayer, boxes: Tensor, scores: Tensor) -> Tensor:
     """The scores, with -inf for the boxes that suppression drops."""
     overlap = min(layer.settings.nms_param.nms_threshold, 1.0)
+    if layer.pixel:
+        boxes += _FAR_CORNER
     kept = boxes.op("NonMaxSuppression", scores, [layer.prior_count], overlap, layer.min_score)
     return _nothing_like(scores).op("ScatterND", kept, scores.op("GatherND", kept))
 
@@ -102,7 +127,7 @@ def proposal(layer: ProposalLayer, site: Site) -> list[Tensor]:
     boxes = boxes.take(order)
     kept = graph.op(
         "NonMaxSuppression",
-        (boxes + np.array([0, 0, 1, 1])).unsqueeze([0]),  # Both corners are pixels of the box.
+        (boxes + _FAR_CORNER).unsqueeze([0]),
         scores.unsqueeze([0, 1]),
         [settings.post_nms_topn],
         min(settings.nms_thresh, 1.0),

@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from caffelite.core.blob import Blob
 from caffelite.core.layer import Blobs, Layer
+from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.layer_types._axes import require_axes
 
@@ -40,6 +43,12 @@ def require_between(low: float, high: float, **settings: float) -> None:
             raise DefinitionError(f"{name} must be {bounds}, not {value:g}")
 
 
+def require_numbers(**settings: float) -> None:
+    for name, value in settings.items():
+        if math.isnan(value):
+            raise DefinitionError(f"{name} must be a number, not nan")
+
+
 def zero_diffs(bottom: Blobs, propagate_down: Sequence[bool]) -> None:
     """For boxes, masks and weights. Nets that train through their producers do ask for these."""
     for blob, wanted in zip(bottom, propagate_down, strict=True):
@@ -61,3 +70,25 @@ class BoxLayer(Layer):
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         zero_diffs(bottom, propagate_down)
+
+
+class DetectionLayer(BoxLayer):
+    """A detector's last layer, whose top has rows (image, label, score, x1, y1, x2, y2)."""
+
+    num_tops = 1
+    shapes_depend_on_values = True
+
+    def size_tops(self, top: Blobs, count: int) -> None:
+        top[0].reshape(1, 1, count, 7)
+
+    def write_rows(self, top: Blobs, found: Sequence[Array], most: int) -> None:
+        """`found` has each image's rows, without their first column."""
+        counts = [len(rows) for rows in found]
+        if not (any(counts) or self.like_opencv):
+            found, counts = [np.full((1, 6), -1)] * len(found), [1] * len(found)
+        total = sum(counts)
+        self.size_tops(top, max(total, most, 1) if self.like_opencv else total)
+        y = top[0].overwrite()[0, 0]
+        y[:total, 0] = np.repeat(np.arange(len(found)), counts)
+        y[:total, 1:] = np.concatenate([np.empty((0, 6)), *found])
+        y[total:] = 0

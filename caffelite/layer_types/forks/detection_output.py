@@ -11,13 +11,20 @@ from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
-from caffelite.layer_types.forks._common import BoxLayer, require_between, require_positive
+from caffelite.layer_types.forks._common import (
+    DetectionLayer,
+    image_shape,
+    require_between,
+    require_numbers,
+    require_positive,
+)
+from caffelite.proto.caffe_pb2 import PriorBoxParameter
 
-_COLUMNS = 7
+Y_FIRST = [1, 0, 3, 2]
 
 
 @register("DetectionOutput")
-class DetectionOutputLayer(BoxLayer):
+class DetectionOutputLayer(DetectionLayer):
     """Decodes boxes and keeps the best of those that overlap. From SSD.
 
     The bottoms are offsets (N, P * L * 4), with L = 1 if `share_location` or else `num_classes`;
@@ -27,13 +34,27 @@ class DetectionOutputLayer(BoxLayer):
 
     For each class but the background, the `top_k` best scores above `confidence_threshold` go
     through non-maximum suppression; then each image keeps its `keep_top_k` best.
-    `save_output_param`, `visualize` and a fourth bottom, the image to draw on, are ignored.
+    `save_output_param` and `visualize` are ignored.
+
+    OpenCV adds settings. With `normalized_bbox: false`, boxes are in pixels and a side is
+    x2 - x1 + 1. `clip` cuts boxes to [0, 1], or to the image, a fourth bottom, if they are in
+    pixels. `loc_pred_transposed` offsets have y before x. `group_by_classes: false` orders an
+    image's rows by score alone. With `variance_encoded_in_target`, priors may be (1, 1, P * 4).
+
+    Five bottoms, or four and an `objectness_score`, make it RefineDet's layer. The fourth has a
+    first stage's scores (N, P * 2); a prior whose second score is below `objectness_score` counts
+    as class 0. The fifth has that stage's offsets (N, P * 4), which first move the priors.
     """
 
-    num_bottoms, num_tops = (3, 4), 1
-    shapes_depend_on_values = True
-    # Published SSDs give one for the fork's `visualize`; it is no mistake.
-    reads_settings = ("transform_param",)
+    num_bottoms = 3, 5
+    reads_settings = (
+        "transform_param",  # Published SSDs give one for the fork's `visualize`; it is no mistake.
+        "detection_output_param.clip",
+        "detection_output_param.normalized_bbox",
+        "detection_output_param.loc_pred_transposed",
+        "detection_output_param.group_by_classes",
+        "detection_output_param.objectness_score",
+    )
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         self.settings = settings = self.param.detection_output_param
@@ -41,55 +62,88 @@ class DetectionOutputLayer(BoxLayer):
         require_positive(num_classes=settings.num_classes, eta=nms.eta)
         require_between(0, 1, eta=nms.eta)
         require_between(0, math.inf, nms_threshold=nms.nms_threshold)
-        if math.isnan(settings.confidence_threshold):
-            raise DefinitionError("confidence_threshold must be a number, not nan")
+        require_numbers(
+            confidence_threshold=settings.confidence_threshold,
+            objectness_score=settings.objectness_score,
+        )
         has_threshold = settings.HasField("confidence_threshold")
         self.min_score: float = settings.confidence_threshold if has_threshold else -math.inf
         self.top_k: int = nms.top_k if nms.HasField("top_k") else -1
         self.boxes_per_prior: int = 1 if settings.share_location else settings.num_classes
+        self.pixel = 0 if settings.normalized_bbox else 1  # What a side has beyond x2 - x1.
+        self.has_first_stage = len(bottom) > (3 if settings.HasField("objectness_score") else 4)
+        if settings.clip and self.pixel and (len(bottom) < 4 or self.has_first_stage):
+            raise DefinitionError("to clip boxes in pixels, it needs the image as a fourth bottom")
         self.size_tops(top, 1)
 
-    def size_tops(self, top: Blobs, count: int) -> None:
-        top[0].reshape(1, 1, count, _COLUMNS)
+    @property
+    def orders_by_class(self) -> bool:
+        stated = self.settings.HasField("group_by_classes")
+        return self.settings.group_by_classes if stated else not self.like_opencv
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
-        offsets, scores, priors = (blob.shape for blob in bottom[:3])
-        if len(priors) < 3 or priors[0] < 1 or priors[1] != 2 or math.prod(priors[2:]) % 4:
-            raise ShapeError(f"the priors must have shape (1, 2, 4 * their number), not {priors}")
-        self.prior_count = count = math.prod(priors[2:]) // 4
-        for role, shape, each in (
-            ("offsets", offsets, self.boxes_per_prior * 4),
-            ("scores", scores, self.settings.num_classes),
-        ):
-            if not shape or math.prod(shape[1:]) != count * each:
+        self.prior_count = count = self._count_priors(bottom[2].shape)
+        per_prior = [
+            ("offsets", bottom[0], self.boxes_per_prior * 4),
+            ("scores", bottom[1], self.settings.num_classes),
+        ]
+        if self.has_first_stage:
+            roles = "first-stage scores", "first-stage offsets"
+            per_prior += zip(roles, bottom[3:], (2, 4), strict=False)
+        for role, blob, each in per_prior:
+            if not blob.shape or math.prod(blob.shape[1:]) != count * each:
                 raise ShapeError(
-                    f"{count} priors need {count} x {each} {role} per image, not shape {shape}. "
-                    "Check num_classes, share_location and the PriorBox layers."
+                    f"{count} priors need {count} x {each} {role} per image, not shape "
+                    f"{blob.shape}. Check num_classes, share_location and the PriorBox layers."
                 )
-        if offsets[0] != scores[0]:
-            raise ShapeError(f"has offsets for {offsets[0]} images, but scores for {scores[0]}")
+            if blob.shape[0] != (num := bottom[0].shape[0]):
+                raise ShapeError(f"has offsets for {num} images, but {role} for {blob.shape[0]}")
+        self.largest_corners = np.ones(4)
+        if self.settings.clip and self.pixel:
+            height, width = image_shape(bottom[3], "the image")[2:]
+            self.largest_corners = np.array([width, height] * 2) - 1
+
+    def _count_priors(self, shape: tuple[int, ...]) -> int:
+        rows = (1, 2) if self.settings.variance_encoded_in_target else (2,)
+        if len(shape) < 3 or shape[0] < 1 or shape[1] not in rows or math.prod(shape[2:]) % 4:
+            raise ShapeError(f"the priors must have shape (1, 2, 4 * their number), not {shape}")
+        return math.prod(shape[2:]) // 4
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        num, count = bottom[0].shape[0], self.prior_count
-        offsets = bottom[0].read().reshape(num, count, self.boxes_per_prior, 4)
-        scores = bottom[1].read().reshape(num, count, self.settings.num_classes)
-        priors = bottom[2].read()[0].reshape(2, count, 4)
-        found = [self._detect(n, offsets[n], scores[n], priors) for n in range(num)]
-        rows = np.concatenate([np.empty((0, _COLUMNS)), *found])
-        length = len(rows)
-        if self.like_opencv:
-            length = max(length, num * self.settings.keep_top_k, 1)
-        elif not length:
-            rows, length = np.full((num, _COLUMNS), -1.0), num
-            rows[:, 0] = np.arange(num)
-        self.size_tops(top, length)
-        y = top[0].overwrite()[0, 0]
-        y[: len(rows)], y[len(rows) :] = rows, 0
+        num = bottom[0].shape[0]
+        found = [self._detect(self._scores(bottom, n), self._boxes(bottom, n)) for n in range(num)]
+        self.write_rows(top, found, num * self.settings.keep_top_k)
 
-    def _detect(self, image: int, offsets: Array, scores: Array, priors: Array) -> Array:
-        settings = self.settings
+    def _scores(self, bottom: Blobs, image: int) -> Array:
+        scores: Array = bottom[1].read()[image].reshape(self.prior_count, self.settings.num_classes)
+        if self.has_first_stage:
+            objectness = bottom[3].read()[image].reshape(self.prior_count, 2)[:, 1:]
+            certain_class_0 = np.eye(1, self.settings.num_classes, dtype=scores.dtype)
+            return np.where(objectness < self.settings.objectness_score, certain_class_0, scores)
+        return scores
+
+    def _boxes(self, bottom: Blobs, image: int) -> Array:
+        count, settings = self.prior_count, self.settings
+        priors = bottom[2].read()[0].reshape(bottom[2].shape[1], count, 4)
+        corners = priors[0]
         variances = None if settings.variance_encoded_in_target else priors[1]
-        decoded = boxes.decode(offsets, priors[0], variances, settings.code_type)
+        if len(bottom) == 5:
+            first = bottom[4].read()[image].reshape(count, 1, 4)
+            corners = self._decode(first, corners, variances)[:, 0].astype(self.dtype)
+        offsets = bottom[0].read()[image].reshape(count, self.boxes_per_prior, 4)
+        decoded = self._decode(offsets, corners, variances)
+        return decoded.clip(0, self.largest_corners) if settings.clip else decoded
+
+    def _decode(self, offsets: Array, corners: Array, variances: Array | None) -> Array:
+        coding = self.settings.code_type
+        if self.settings.loc_pred_transposed:
+            offsets = offsets.take(Y_FIRST, axis=2)
+        if self.pixel and coding == PriorBoxParameter.CENTER_SIZE:
+            corners = corners + np.array([0, 0, 1, 1], corners.dtype)
+        return boxes.decode(offsets, corners, variances, coding)
+
+    def _detect(self, scores: Array, decoded: Array) -> Array:
+        settings = self.settings
         labels, indices = boxes.suppress(
             scores,
             decoded,
@@ -98,15 +152,14 @@ class DetectionOutputLayer(BoxLayer):
             top_k=self.top_k,
             limit=settings.keep_top_k,  # No class can keep more than the image does.
             eta=settings.nms_param.eta,
+            pixel=self.pixel,
             skipped_class=settings.background_label_id,
         )
         best = np.argsort(-scores[indices, labels], kind="stable")
         if settings.keep_top_k >= 0:
             best = best[: settings.keep_top_k]
-        if not self.like_opencv:
+        if self.orders_by_class:
             best.sort()
         labels, indices = labels[best], indices[best]
-        rows = np.empty((len(labels), _COLUMNS))
-        rows[:, 0], rows[:, 1], rows[:, 2] = image, labels, scores[indices, labels]
-        rows[:, 3:] = decoded[indices, 0 if settings.share_location else labels]
-        return rows
+        corners = decoded[indices, 0 if settings.share_location else labels]
+        return np.column_stack([labels, scores[indices, labels], corners])

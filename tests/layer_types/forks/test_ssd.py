@@ -119,6 +119,39 @@ def test_each_class_may_have_offsets_of_its_own():
     np.testing.assert_allclose(detect(settings, offsets=offsets)[:, 3], [1.1, 2.6], atol=1e-6)
 
 
+def test_boxes_are_clipped_before_suppression():
+    offsets = np.array([[-9, 0, 0, 0, -1, 0, 0, 0, 0, 0, 9, 9]])  # The first two then match.
+    settings = "confidence_threshold: 0.3 nms_param { nms_threshold: 0.7 }"
+    assert len(detect(settings, offsets=offsets)) == 4
+    rows = detect(f"{settings} clip: 1", offsets=offsets)
+    np.testing.assert_allclose(rows[:2, 3:], [[0, 0, 0.5, 0.4], [0.6, 0.6, 1, 1]], atol=1e-6)
+    assert len(rows) == 3
+
+
+def test_boxes_in_pixels_come_from_regions_and_are_clipped_to_the_image():
+    definition = """type: "DetectionOutput" detection_output_param { num_classes: 1 clip: true
+        background_label_id: -1 code_type: CENTER_SIZE variance_encoded_in_target: true
+        normalized_bbox: false loc_pred_transposed: true }"""
+    regions = np.reshape([10, 10, 49, 29], (1, 1, 4, 1))
+    rows = forward(definition, [[0.5, 2, 0, 0]], [[0.5]], regions, IMAGE[:1])
+    assert rows.ravel().tolist() == [0, 0, 0.5, 90, 20, 99, 40]
+
+
+def test_rows_may_go_by_score_alone():
+    assert detect("group_by_classes: false")[:, 2].tolist() == [0.75, 0.625, 0.375, 0.25]
+
+
+def test_refinedet_drops_and_moves_priors_by_a_first_stage():
+    definition = """type: "DetectionOutput" detection_output_param { num_classes: 3
+        confidence_threshold: 0.3 objectness_score: 0.5 }"""
+    bottoms = np.ones((1, 12)), np.reshape(SCORES, (1, 9)), PRIORS, [[0, 0.5, 1, 0.4, 1, 0]]
+    np.testing.assert_allclose(
+        forward(definition, *bottoms)[0, 0], [[0, 1, 0.5, 0.1, 0.1, 0.6, 0.6]], atol=1e-6
+    )
+    moved = forward(definition, *bottoms, np.full((1, 12), 2))
+    np.testing.assert_allclose(moved[0, 0, 0, 3:], [0.3, 0.3, 1, 1], atol=1e-6)
+
+
 def test_only_a_batch_without_any_detection_gets_placeholder_rows():
     nothing, broken = np.zeros((3, 3)), np.full((3, 3), np.nan)
     assert detect("confidence_threshold: 0.7", [nothing, SCORES])[:, :2].tolist() == [[1, 1]]
