@@ -15,6 +15,10 @@ from caffelite.net.node import Node
 _ADVICE = "Lower base_lr, set clip_gradients, or check the data. No snapshot has been overwritten."
 
 
+class NonFiniteData(DivergenceError):
+    """The batch is at fault, so the weights are worth saving."""
+
+
 def loss_error(engine: Engine, iteration: int, loss: float) -> DivergenceError:
     """The error for a loss that is not finite. Only the latest pass can be traced to a layer.
 
@@ -29,6 +33,9 @@ def loss_error(engine: Engine, iteration: int, loss: float) -> DivergenceError:
             return _error(node, f"{news}, and this is the first layer with NaN or inf weights")
         if not _finite(node.top):
             culprit = _writer_at_fault(engine, index)
+            if not is_late and _is_feed(engine, culprit):
+                error = NonFiniteData(f"{news}, because this layer's batch holds NaN or inf")
+                return _located(error, culprit)
             return _error(culprit, f"{news}, and this is the first layer to give NaN or inf")
     if is_late:
         return DivergenceError(
@@ -58,6 +65,12 @@ def _writer_at_fault(engine: Engine, first: int) -> Node:
     return producer
 
 
+def _is_feed(engine: Engine, node: Node) -> bool:
+    """Whether its tops owe nothing to any weights, nor to a later layer that runs in place."""
+    is_overwritten = any(set(each.top) & set(node.top) for each in engine.nodes if each is not node)
+    return not (node.bottom or node.layer.blobs or is_overwritten)
+
+
 def _changing_params(node: Node) -> list[Blob]:
     """A constant, such as a mask, may well be infinite."""
     layer = node.layer
@@ -69,6 +82,9 @@ def _finite(blobs: Iterable[Blob]) -> bool:
 
 
 def _error(node: Node, message: str) -> DivergenceError:
-    error = DivergenceError(f"{message}. {_ADVICE}")
+    return _located(DivergenceError(f"{message}. {_ADVICE}"), node)
+
+
+def _located(error: DivergenceError, node: Node) -> DivergenceError:
     error.locate(file=node.vertex.file, layer=describe(node.param))
     return error

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,11 +23,26 @@ from caffelite.proto.caffe_pb2 import RankState
 _NUMBER_TYPE = re.compile(r"\|[biu]1|[<>][iuf][248]")
 
 
-def capture(nets: Sequence[Net]) -> RankState:
-    state = RankState()
+class LayerState(NamedTuple):
+    random_position: tuple[int, int, int]
+    arrays: dict[str, Array]
+
+
+def copy(nets: Sequence[Net]) -> dict[Node, LayerState]:
+    """The states as they are now. Unlike `capture`, this is quick enough for every iteration."""
+    states: dict[Node, LayerState] = {}
+    for _, node in _nodes(nets):
+        node.run(partial(_copy_into, states, node))
+    return states
+
+
+def capture(nets: Sequence[Net], earlier: Mapping[Node, LayerState] | None = None) -> RankState:
+    """The states as a snapshot holds them: those of an `earlier` copy, or else the present ones."""
+    state, states = RankState(), dict(earlier or {})
     for number, node in _nodes(nets):
-        stored = state.layer.add(net=number, name=node.name, type=node.type)
-        node.run(partial(_capture_layer, node.layer, stored))
+        if node not in states:
+            node.run(partial(_copy_into, states, node))
+        _encode(states[node], state.layer.add(net=number, name=node.name, type=node.type))
     return state
 
 
@@ -41,7 +57,7 @@ def adopt_seeds(nets: Sequence[Net], state: RankState) -> None:
     for node, theirs in _matched(nets, state):
         if node.layer.random_stream.position[:2] != (theirs.random_seed, theirs.random_stream):
             own = RankState.Layer()
-            _capture_layer(node.layer, own)
+            _encode(_state_of(node.layer), own)
             own.random_seed, own.random_stream = theirs.random_seed, theirs.random_stream
             node.run(partial(_restore_layer, node.layer, own))
 
@@ -59,12 +75,22 @@ def _matched(nets: Sequence[Net], state: RankState) -> Iterator[tuple[Node, Rank
             yield node, found.popleft()
 
 
-def _capture_layer(layer: Layer, stored: RankState.Layer) -> None:
-    stored.random_seed, stored.random_stream, stored.random_draws = layer.random_stream.position
+def _copy_into(states: dict[Node, LayerState], node: Node) -> None:
+    states[node] = _state_of(node.layer)
+
+
+def _state_of(layer: Layer) -> LayerState:
+    arrays = {}
     for name, value in layer.snapshot_state().items():
-        array = np.asarray(value)
+        arrays[name] = array = np.array(value)
         if not _NUMBER_TYPE.fullmatch(array.dtype.str):
             raise UsageError(f'snapshot_state gives {array.dtype} for "{name}", not numbers')
+    return LayerState(layer.random_stream.position, arrays)
+
+
+def _encode(state: LayerState, stored: RankState.Layer) -> None:
+    stored.random_seed, stored.random_stream, stored.random_draws = state.random_position
+    for name, array in state.arrays.items():
         stored.array.add(
             name=name, dtype=array.dtype.str, shape={"dim": array.shape}, content=array.tobytes()
         )

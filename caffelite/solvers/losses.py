@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -13,17 +14,18 @@ from caffelite.core.layer import binding_key
 from caffelite.core.step import Step
 from caffelite.gpu.solver import LossJournal
 from caffelite.net.engine import Engine
+from caffelite.proto.caffe_pb2 import SolverParameter
 from caffelite.solvers import divergence
 
 
 class LossWatch:
-    """Hands the losses to `deliver` in order: at once, or from a GPU at the next `collect`.
+    """Keeps the last `average_loss` losses. Those of a GPU join them at the next `collect`.
 
     Several ranks average theirs on the host in every iteration, so they may not wait.
     """
 
-    def __init__(self, engine: Engine, deliver: Callable[[float], None], *, may_wait: bool) -> None:
-        self._engine, self._deliver, self._may_wait = engine, deliver, may_wait
+    def __init__(self, engine: Engine, param: SolverParameter, *, may_wait: bool) -> None:
+        self._engine, self._param, self._may_wait = engine, param, may_wait
         self._tops = [
             (top, weight)
             for node in engine.nodes
@@ -32,16 +34,28 @@ class LossWatch:
         ]
         self._is_postponed = False
         self._check = partial(LossWatch._collect_for_reader, weakref.ref(self))
-        self.forget()
+        self.restart(())
 
-    def forget(self) -> None:
-        """Drop the losses that are still on the device."""
-        # Each iteration that is not delivered yet, with the part of its loss that the host knows.
-        self._waiting: list[tuple[int, float]] = []
+    def restart(self, window: Iterable[float]) -> None:
+        """Go on from these losses, and drop those that are still on the device."""
+        self._window = deque(enumerate(window))  # Each loss with the `count` before it.
+        self.count = len(self._window)
+        # Count and iteration of each loss that is not collected yet, and the part on the host.
+        self._waiting: list[tuple[int, int, float]] = []
         self._journal: LossJournal | None = None
         self._adding = Step("")
         self._key: object = None
         self._is_open = False
+
+    def smoothed(self) -> float:
+        """The mean of the window."""
+        losses = self.window(self.count)
+        return sum(losses) / len(losses) if losses else math.nan
+
+    def window(self, count: int) -> list[float]:
+        """The losses that are left of those that there were when `self.count` was `count`."""
+        self.collect()
+        return [loss for before, loss in self._window if before < count]
 
     @property
     def _device(self) -> context.Device | None:
@@ -98,7 +112,8 @@ class LossWatch:
 
     def finish(self, iteration: int, loss: float) -> None:
         """`loss` is what `add_pass` has returned in this iteration, in total."""
-        self._waiting.append((iteration, loss))
+        self._waiting.append((self.count, iteration, loss))
+        self.count += 1
         self._is_open = False
         if self._journal:
             self._journal.length += 1
@@ -111,8 +126,10 @@ class LossWatch:
         waiting, self._waiting, self._is_open = self._waiting, [], False
         if self._device is None:
             self._journal = None
-        for (iteration, loss), rest in zip(waiting, kept, strict=True):
-            self._deliver(self._finite(iteration, loss + rest))
+        for (count, iteration, loss), rest in zip(waiting, kept, strict=True):
+            self._window.append((count, self._finite(iteration, loss + rest)))
+            while len(self._window) > self._param.average_loss:
+                self._window.popleft()
 
     def _finite(self, iteration: int, loss: float) -> float:
         if not math.isfinite(loss):

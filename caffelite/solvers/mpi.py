@@ -26,9 +26,17 @@ from caffelite.solvers.ranks import Ranks
 _SMALL = 16384  # Arrays with fewer elements travel together, since each message costs a latency.
 _LAST_WORDS_SECONDS = 0.2  # An abort drops output that the launcher has not yet passed on.
 _MAX_CPUS = 8192  # Linux's own limit.
+_FAILED = 0  # Stands among the signals' numbers at a meeting; no signal has it.
+_PATIENCE_SECONDS = 120  # Of a rank that has failed, while the others finish their pass.
+
+
+class OtherRankFailed(errors.CaffeliteError):
+    """What `announce_failure` raises in the ranks that were well."""
 
 
 class MpiRanks(Ranks):
+    """Every exchange begins with the same small one, a meeting, which a failed rank can join."""
+
     def __init__(self) -> None:
         self._all = MPI.COMM_WORLD.Dup()  # Apart from any messages of the script's own.
         self.rank, self.count = self._all.Get_rank(), self._all.Get_size()
@@ -47,6 +55,7 @@ class MpiRanks(Ranks):
         return self.is_root or record.levelno >= logging.ERROR
 
     def broadcast(self, blobs: Sequence[Blob]) -> None:
+        self.meet()
         for blob in blobs:
             self._all.Bcast(blob.modify().reshape(-1))
 
@@ -62,6 +71,7 @@ class MpiRanks(Ranks):
         return content
 
     def _broadcast_bytes(self, content: bytes) -> bytes:
+        self.meet()
         size = np.array([len(content)], np.int64)
         self._all.Bcast(size)
         buffer = bytearray(content if self.is_root else int(size[0]))
@@ -69,20 +79,49 @@ class MpiRanks(Ranks):
         return bytes(buffer)
 
     def gather_bytes(self, content: bytes) -> list[bytes]:
+        self.meet()
+        return self._gather_bytes(content)
+
+    def _gather_bytes(self, content: bytes) -> list[bytes]:
         sizes = np.zeros(self.count, np.int64)
         self._all.Allgather(np.array([len(content)], np.int64), sizes)
         joined = np.zeros(sizes.sum(), np.uint8)
         self._all.Allgatherv(np.frombuffer(content, np.uint8), (joined, sizes.tolist()))
         return [part.tobytes() for part in np.split(joined, sizes.cumsum()[:-1])]
 
+    def meet(self) -> None:
+        self.union(frozenset())
+
     def union(self, numbers: frozenset[int]) -> frozenset[int]:
-        present = np.zeros(64, np.uint8)
-        present[list(numbers)] = 1
-        self._all.Allreduce(MPI.IN_PLACE, present, MPI.BOR)
-        return frozenset(np.flatnonzero(present).tolist())
+        self._start_meeting(numbers).Wait()
+        if self._present[_FAILED]:
+            news = (each.decode() for each in self._gather_bytes(b"") if each)
+            raise OtherRankFailed(next(news))
+        return frozenset(np.flatnonzero(self._present).tolist())
+
+    def _start_meeting(self, numbers: frozenset[int]) -> MPI.Request:
+        """Never blocking, since MPI matches a blocking collective only with blocking ones."""
+        self._present = np.zeros(64, np.uint8)  # On `self`, to outlive a meeting that is given up.
+        self._present[list(numbers)] = 1
+        return self._all.Iallreduce(MPI.IN_PLACE, self._present, MPI.BOR)
+
+    def announce_failure(self, error: BaseException) -> bool:
+        if isinstance(error, OtherRankFailed):
+            return True
+        meeting = self._start_meeting(frozenset({_FAILED}))
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not meeting.Test():
+            if time.monotonic() > deadline:
+                logger.error("Nothing is saved: the other ranks have not answered in time.")
+                return False
+            time.sleep(0.001)
+        news = f"rank {self.rank} has failed with {type(error).__name__}: {error}"
+        self._gather_bytes(news.encode(errors="replace"))
+        return True
 
     def average(self, loss: float, learning: Sequence[Blob], statistics: Sequence[Blob]) -> float:
         """MPI gives every rank the same sums, so the ranks' weights stay equal bit for bit."""
+        self.meet()
         mean_loss, means = np.array([loss]), [blob.read().flatten() for blob in statistics]
         small = [mean_loss, *means]
         for blob in learning:

@@ -41,6 +41,16 @@ class Ranks:
         """
         return loss
 
+    def meet(self) -> None:
+        """Wait for the others. Like every method here, it raises if one has announced a failure."""
+
+    def announce_failure(self, error: BaseException) -> bool:
+        """Make the others raise from whichever method they call next, so that all are in step.
+
+        Each of them then calls this too. Returns false if they do not come.
+        """
+        return True
+
     @contextmanager
     def failing_together(self) -> Iterator[None]:
         """If this process exits after an exception in its last such block, it ends the others."""

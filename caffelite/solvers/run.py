@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections import deque
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,15 +11,25 @@ from caffelite.errors import CaffeliteError, DefinitionError, located
 from caffelite.logs import logger
 from caffelite.net import Net
 from caffelite.net.net import engine_of
+from caffelite.net.node import Node
 from caffelite.proto.caffe_pb2 import RankState, SolverParameter, SolverState
 from caffelite.solvers import layer_states, snapshots
 from caffelite.solvers.divergence import require_finite_weights
+from caffelite.solvers.losses import LossWatch
 from caffelite.solvers.ranks import Ranks
 from caffelite.solvers.rates import Schedule
 from caffelite.solvers.state_files import read_state
 from caffelite.solvers.update import Updater
 
 _SCHEDULE_FIELDS = ("current_step", "minimum_loss", "iter_last_event")
+
+
+class Moment(NamedTuple):
+    """What an iteration changes before its update, apart from blobs, as it was at some time."""
+
+    layers: dict[Node, layer_states.LayerState]
+    schedule: dict[str, Any]
+    loss_count: int
 
 
 class Run:
@@ -31,8 +40,9 @@ class Run:
         self._engine = engine_of(nets[0])
         self.schedule = Schedule(param)
         self.updater = Updater(param, self._engine.learnable)
-        self._losses: deque[float] = deque()
+        self.losses = LossWatch(self._engine, param, may_wait=ranks.count == 1)
         self.iteration = 0
+        self._stored: tuple[int, str] | None = None
 
     @property
     def iteration(self) -> int:
@@ -42,14 +52,15 @@ class Run:
     def iteration(self, iteration: int) -> None:
         self._engine.progress.iteration = iteration
 
-    def note_loss(self, loss: float) -> None:
-        self._losses.append(loss)
-        while len(self._losses) > self._param.average_loss:
-            self._losses.popleft()
+    @property
+    def state_file(self) -> str | None:
+        """The solverstate that was last saved or loaded, if there has been no update since."""
+        return self._stored[1] if self._stored and self._stored[0] == self.iteration else None
 
-    def smoothed_loss(self) -> float:
-        """The mean of the last `average_loss` losses."""
-        return sum(self._losses) / len(self._losses) if self._losses else math.nan
+    def moment(self, nets: Sequence[Net]) -> Moment:
+        """The present, for a later `save`. The nets that are left out must not run until then."""
+        schedule = {field: getattr(self.schedule, field) for field in _SCHEDULE_FIELDS}
+        return Moment(layer_states.copy(nets), schedule, self.losses.count)
 
     def share_weights(self) -> None:
         self._ranks.broadcast([each.blob for each in self._engine.learnable])
@@ -62,17 +73,31 @@ class Run:
     def _encoded_layers(self) -> bytes:
         return layer_states.capture(self._nets).SerializeToString()
 
-    def save(self, prefix: str) -> None:
+    def save(self, prefix: str, moment: Moment | None = None) -> None:
+        """Save the present, or a moment since the last update."""
+        self.losses.collect()
         require_finite_weights(self._engine, self.iteration)
+        snapshot = self._snapshot(moment)
+        self._ranks.on_root(lambda: snapshots.write(prefix, snapshot))
+        self._stored = self.iteration, snapshot.file_names(prefix)[1]
+
+    def rehearse_save(self, prefix: str) -> None:
+        """Raise what `save` would, and leave no file."""
+        snapshot = self._snapshot(None)
+        self._ranks.on_root(lambda: snapshots.rehearse(prefix, snapshot))
+
+    def _snapshot(self, moment: Moment | None) -> snapshots.Snapshot:
+        moment = moment or self.moment([])
+        layers = layer_states.capture(self._nets, moment.layers).SerializeToString()
         header = SolverState(
             iter=self.iteration,
             solver_type=self._param.type,
-            loss_window=self._losses,
-            rank=map(RankState.FromString, self._ranks.gather_bytes(self._encoded_layers())),
-            **{field: getattr(self.schedule, field) for field in _SCHEDULE_FIELDS},
+            # A later loss may have pushed the oldest out, but so will its twin after a resume.
+            loss_window=self.losses.window(moment.loss_count),
+            rank=map(RankState.FromString, self._ranks.gather_bytes(layers)),
+            **moment.schedule,
         )
-        net, history = self._nets[0], self.updater.history
-        self._ranks.on_root(lambda: snapshots.write(prefix, self._param, net, header, history))
+        return snapshots.Snapshot(self._param, self._nets[0], header, self.updater.history)
 
     def load(self, state_file: str) -> None:
         """After an error, everything is as it was."""
@@ -81,7 +106,8 @@ class Run:
             self._restore_layers(header)
         self.share_weights()
         self._ranks.broadcast(self.updater.history)
-        self.iteration, self._losses = header.iter, deque(header.loss_window)
+        self.iteration, self._stored = header.iter, (header.iter, state_file)
+        self.losses.restart(header.loss_window)
         for field in _SCHEDULE_FIELDS:
             setattr(self.schedule, field, getattr(header, field))
         if len(header.rank) not in (0, self._ranks.count):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import enum
+import os
 import signal
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from types import FrameType
 
+from caffelite.solvers.handlers import Handler, borrowed, in_main_thread
 from caffelite.solvers.ranks import Ranks
 
 _IMPATIENCE_SECONDS = 0.5  # Launchers such as `timeout` deliver one Ctrl-C twice, at once.
@@ -58,23 +59,22 @@ class Watcher:
 
 
 _active: list[Watcher] = []
+os.register_at_fork(after_in_child=_active.clear)
 
 
 @contextmanager
 def watching(effects: Mapping[int, Effect]) -> Iterator[Watcher]:
     """Give signals these effects on any solver that runs in the block, in the main thread."""
-    watcher = Watcher(effects)
-    if threading.current_thread() is not threading.main_thread():
+    watcher, depth = Watcher(effects), len(_active)
+    if not in_main_thread():
         yield watcher
         return
-    previous: dict[int, Any] = {number: signal.signal(number, watcher.note) for number in effects}
-    _active.append(watcher)
-    try:
-        yield watcher
-    finally:
-        _active.pop()
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    with borrowed(effects, watcher.note):
+        try:
+            _active.append(watcher)
+            yield watcher
+        finally:
+            del _active[depth:]
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def deferred() -> Iterator[Watcher]:
     Ctrl-C and SIGTERM then do what they would have done, once the block ends, and SIGTERM gets a
     snapshot first. A signal for which the script has its own handler is left alone.
     """
-    if _active and threading.current_thread() is threading.main_thread():
+    if _active and in_main_thread():
         yield _active[-1]
         return
     effects: dict[int, Effect] = {}
@@ -96,3 +96,35 @@ def deferred() -> Iterator[Watcher]:
         yield watcher
     for number in sorted(watcher.received & effects.keys(), reverse=True):
         signal.raise_signal(number)
+
+
+class Shield:
+    """Keeps signal handlers, which may raise, out of `with` blocks that must not be cut short.
+
+    Setting handlers is too slow for each iteration, so `installed` does it once for many blocks.
+    """
+
+    def __init__(self) -> None:
+        self._handlers: dict[int, Handler] = {}
+        self._held: list[int] | None = None
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        found = {number: signal.getsignal(number) for number in signal.valid_signals()}
+        self._handlers = {number: each for number, each in found.items() if callable(each)}
+        with borrowed(self._handlers, self._pass_on):
+            yield
+
+    def _pass_on(self, number: int, frame: FrameType | None) -> None:
+        if self._held is None:
+            self._handlers[number](number, frame)
+        else:
+            self._held.append(number)
+
+    def __enter__(self) -> None:
+        self._held = []
+
+    def __exit__(self, *_: object) -> None:
+        held, self._held = self._held, None
+        for number in held or ():
+            self._handlers[number](number, None)

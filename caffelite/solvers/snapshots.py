@@ -8,9 +8,10 @@ import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from caffelite.core.blob import Blob
-from caffelite.errors import FileError, located
+from caffelite.errors import CaffeliteError, FileError, located
 from caffelite.formats.files import atomic_write, file_name
 from caffelite.logs import logger
 from caffelite.net import Net
@@ -20,6 +21,30 @@ from caffelite.proto.caffe_pb2 import NetParameter, SolverParameter, SolverState
 from caffelite.solvers.state_files import encode_binary, encode_hdf5
 
 _LONGEST_ENDING = f"_iter_{2**31}.solverstate.h5"
+
+
+class Snapshot(NamedTuple):
+    """What a pair of files is written from."""
+
+    param: SolverParameter
+    net: Net
+    header: SolverState
+    history: Sequence[Blob]
+
+    @property
+    def is_hdf5(self) -> bool:
+        return self.param.snapshot_format == SolverParameter.HDF5
+
+    def file_names(self, prefix: str) -> tuple[str, str]:
+        """Of the weights, and of the state."""
+        stem, ending = f"{prefix}_iter_{self.header.iter}", ".h5" if self.is_hdf5 else ""
+        return f"{stem}.caffemodel{ending}", f"{stem}.solverstate{ending}"
+
+
+def is_wanted(param: SolverParameter, solver_file: str | None) -> bool:
+    """Whether the definition gives a place for snapshots, or asks for any under its file's name."""
+    has_last = bool(solver_file) and param.snapshot_after_train
+    return bool(param.snapshot_prefix or param.snapshot or has_last)
 
 
 def prefix_of(param: SolverParameter, solver_file: str | None) -> str:
@@ -42,10 +67,14 @@ def prepare_folder(prefix: str) -> None:
         if len(os.fsencode(name + _LONGEST_ENDING)) > os.pathconf(folder or ".", "PC_NAME_MAX"):
             raise FileError(f'snapshot_prefix "{prefix}" is too long for a file name')
     except OSError as error:
-        raise FileError(
-            f'cannot write snapshots in the folder "{folder or "."}": {error.strerror}. '
-            "Change snapshot_prefix."
-        ) from error
+        raise _folder_error(folder, error) from error
+
+
+def _folder_error(folder: str, error: OSError) -> FileError:
+    return FileError(
+        f'cannot write snapshots in the folder "{folder or "."}": {error.strerror}. '
+        "Change snapshot_prefix."
+    )
 
 
 def newest(prefix: str) -> str | None:
@@ -57,39 +86,60 @@ def newest(prefix: str) -> str | None:
     return max(found, key=lambda each: (each[0], os.path.getmtime(each[1])))[1] if found else None
 
 
-def write(
-    prefix: str, param: SolverParameter, net: Net, header: SolverState, history: Sequence[Blob]
-) -> None:
-    """Both files are written in full before either gets its name, and the state gets it last."""
-    hdf5 = param.snapshot_format == SolverParameter.HDF5
-    ending, kind = (".h5", "HDF5") if hdf5 else ("", "binary proto")
-    weights_file = f"{prefix}_iter_{header.iter}.caffemodel{ending}"
-    state_file = f"{prefix}_iter_{header.iter}.solverstate{ending}"
+def rehearse(prefix: str, snapshot: Snapshot) -> None:
+    """Write a snapshot in a hidden folder and delete it, to learn now what would stop one later.
+
+    No list of checks would be as sure: limits of the formats, of the disk and of a quota all show.
+    """
+    folder, name = os.path.split(prefix)
+    try:
+        with tempfile.TemporaryDirectory(".tmp", ".", folder or ".") as hidden:
+            _write_files(os.path.join(hidden, name), snapshot)
+    except OSError as error:
+        raise _folder_error(folder, error) from error
+    except CaffeliteError as error:
+        error.file = None  # It is the hidden one.
+        error.args = (f'a trial snapshot for the prefix "{prefix}" has failed: {error.args[0]}',)
+        raise
+
+
+def write(prefix: str, snapshot: Snapshot) -> None:
+    kind = "HDF5" if snapshot.is_hdf5 else "binary proto"
+    weights_file, state_file = snapshot.file_names(prefix)
     logger.info("Snapshotting to %s file %s", kind, weights_file)
     logger.info("Snapshotting solver state to %s file %s", kind, state_file)
-    pieces = (encode_hdf5 if hdf5 else encode_binary)(header, weights_file, history)
+    _write_files(prefix, snapshot)
+
+
+def _write_files(prefix: str, snapshot: Snapshot) -> None:
+    """Both files are written in full before either gets its name, and the state gets it last."""
+    weights_file, state_file = snapshot.file_names(prefix)
+    encode = encode_hdf5 if snapshot.is_hdf5 else encode_binary
+    pieces = encode(snapshot.header, weights_file, snapshot.history)
     with atomic_write(state_file) as new_state:
         with new_state.open("wb") as stream:
             stream.writelines(pieces)
             stream.flush()
             os.fsync(stream.fileno())  # Some disks admit only now that they are full.
         with atomic_write(weights_file) as new_weights:
-            _save_weights(net, new_weights, weights_file, hdf5, param.snapshot_diff)
+            _save_weights(snapshot, new_weights, weights_file)
             # An earlier run's state must never stand beside weights that are not its own.
             if os.path.exists(state_file) and not _same_content(new_weights, weights_file):
                 os.unlink(state_file)
 
 
-def _save_weights(net: Net, temporary: Path, name: str, hdf5: bool, diffs: bool) -> None:
-    engine, layers = engine_of(net), net._params_by_layer()
+def _save_weights(snapshot: Snapshot, temporary: Path, name: str) -> None:
+    engine, layers = engine_of(snapshot.net), snapshot.net._params_by_layer()
+    diffs = snapshot.param.snapshot_diff
     try:
-        if hdf5:
+        if snapshot.is_hdf5:
             save_weights_hdf5(temporary, layers, diffs)
         else:
             definition = NetParameter(name=engine.param.name, layer=[n.param for n in engine.nodes])
             save_weights(temporary, definition, layers, diffs)
-    except FileError as error:
+    except CaffeliteError as error:
         error.file = name
+        error.args = (error.args[0].replace(str(temporary), "the caffemodel"),)
         raise
 
 

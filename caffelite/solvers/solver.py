@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from caffelite.core.randomness import set_random_seed
-from caffelite.errors import UsageError, located
+from caffelite.errors import CaffeliteError, UsageError, located
 from caffelite.formats.files import StrPath, file_name
 from caffelite.logs import logger
 from caffelite.net import Net
@@ -20,8 +20,8 @@ from caffelite.net.net import engine_of
 from caffelite.proto.caffe_pb2 import SolverParameter
 from caffelite.proto.definitions import Definition, load_solver
 from caffelite.solvers import layer_states, scores, settings, signals, snapshots
-from caffelite.solvers.losses import LossWatch
 from caffelite.solvers.nets import build_nets
+from caffelite.solvers.rescue import Rescue
 from caffelite.solvers.run import Run
 from caffelite.solvers.signals import Effect, Watcher
 from caffelite.solvers.world import world
@@ -55,6 +55,7 @@ class Solver:
         self._checked = SolverParameter()
         self._has_run = False
         self._snapshot_iteration: int | None = None
+        self._rehearsed: object = None
         with self._ranks.failing_together():
             loaded = definition if isinstance(definition, LoadedSolver) else load_solver(definition)
             self._param, self._file = loaded
@@ -79,7 +80,8 @@ class Solver:
             if index in node.layer.frozen_params
         ]
         self._run = Run(param, [self._net, *self._test_nets], self._ranks)
-        self._losses = LossWatch(engine, self._run.note_loss, may_wait=self._ranks.count == 1)
+        self._losses = self._run.losses
+        self._rescue = Rescue(self._run, [self._net, *self._test_nets], self._ranks)
         self._ranks.on_root(self._load_first_weights)
         self._run.share_weights()
         self._run.share_seeds()
@@ -148,10 +150,16 @@ class Solver:
         if not 0 <= count <= _MAX_ITERATION - self.iter:
             raise UsageError(f"cannot run {count} iterations from iteration {self.iter}")
         with self._working() as watcher:
-            self._train(self.iter + count, watcher)
+            if self._param.snapshot:
+                self._rehearse_snapshot()
+            end = self.iter + count
+            self._train(lambda: end, watcher)
 
     def solve(self, resume_file: StrPath | None = None) -> None:
-        """Train until `max_iter`, from a solverstate if one is given."""
+        """Train until `max_iter`, from a solverstate if one is given.
+
+        If an exception ends it, the last whole iteration is saved first.
+        """
         param = self._param
         with self._working() as watcher:
             logger.info("Solving %s", self._engine.param.name)
@@ -160,16 +168,32 @@ class Solver:
                 self.restore(resume_file)
             if not param.HasField("max_iter"):
                 logger.warning("max_iter is not set, so there is nothing to do.")
-            if param.snapshot_after_train:
-                self._prepare_snapshots()
+            if param.snapshot or param.snapshot_after_train:
+                self._rehearse_snapshot()
+            elif param.snapshot_prefix:
+                self._warn_if_snapshots_fail()
             self._share_with_test_nets()  # Now, so that nets that do not fit cost no training.
-            finished = self._train(param.max_iter, watcher)
-            self._losses.collect()
-            if param.snapshot_after_train and self._snapshot_iteration != self.iter:
-                self.snapshot()
-            if finished:
-                self._report_last_iteration(watcher)
-            logger.info("Optimization Done." if finished else "Optimization stopped early.")
+            if snapshots.is_wanted(param, self._file):
+                self._solve_or_save(watcher)
+            else:
+                self._solve(watcher)
+
+    def _solve_or_save(self, watcher: Watcher) -> None:
+        try:
+            with self._rescue.standing_by():
+                self._solve(watcher)
+        except BaseException as error:
+            self._rescue.save(error, self._prepare_folder)
+            raise
+
+    def _solve(self, watcher: Watcher) -> None:
+        finished = self._train(lambda: self._param.max_iter, watcher)
+        self._losses.collect()
+        if self._param.snapshot_after_train and self._snapshot_iteration != self.iter:
+            self.snapshot()
+        if finished:
+            self._report_last_iteration(watcher)
+        logger.info("Optimization Done." if finished else "Optimization stopped early.")
 
     def apply_update(self) -> None:
         """Update the weights from the diffs that are in the net, and count an iteration."""
@@ -180,15 +204,13 @@ class Solver:
     def snapshot(self) -> None:
         """Write `<snapshot_prefix>_iter_<iter>.caffemodel` and `.solverstate`."""
         with self._working():
-            self._losses.collect()
-            self._run.save(self._prepare_snapshots())
+            self._run.save(self._prepare_folder())
             self._snapshot_iteration = self.iter
 
     def restore(self, resume_file: StrPath) -> None:
         """Go back to a solverstate, binary or HDF5, and to the weights that belong to it."""
         with self._working():
             self._run.load(file_name(resume_file, "solverstate"))
-            self._losses.forget()
             self._shown_at = time.perf_counter(), self.iter
 
     @contextmanager
@@ -208,27 +230,41 @@ class Solver:
                 settings.check(self._param)
             self._checked.CopyFrom(self._param)
 
-    def _prepare_snapshots(self) -> str:
+    def _prepare_folder(self) -> str:
         with located(file=self._file):
             prefix = snapshots.prefix_of(self._param, self._file)
             self._ranks.on_root(lambda: snapshots.prepare_folder(prefix))
         return prefix
 
+    def _rehearse_snapshot(self) -> None:
+        param = self._param
+        plan = param.snapshot_prefix, param.snapshot_format, param.snapshot_diff
+        if plan != self._rehearsed:
+            with located(file=self._file):
+                self._run.rehearse_save(self._prepare_folder())
+            self._rehearsed = plan
+
+    def _warn_if_snapshots_fail(self) -> None:
+        """A run that plans no snapshot is not refused over one that it may never need."""
+        try:
+            self._rehearse_snapshot()
+        except CaffeliteError as error:
+            logger.warning("If this run fails or is stopped, it cannot be saved: %s", error)
+
     # The loop
 
-    def _train(self, end: int, watcher: Watcher) -> bool:
-        """Returns false if a signal has stopped it."""
+    def _train(self, end: Callable[[], int], watcher: Watcher) -> bool:
+        """`end` is asked before each iteration. Returns false if a signal has stopped the run."""
         param = self._param
         self._snapshot_iteration = None
         if not self._has_run:
-            if param.snapshot:
-                self._prepare_snapshots()
             self._run.share_weights()  # A script may have loaded or edited them on one rank.
             self._has_run = True
-        while self.iter < end:
+        while self.iter < end():
             tests_now = self._is_due(param.test_interval) and (
-                self.iter or param.test_initialization
+                self.iter > 0 or param.test_initialization
             )
+            self._rescue.note_start(testing=tests_now)
             if not tests_now or self._test(watcher):
                 self._iterate()
                 if self._is_due(param.snapshot):
@@ -263,20 +299,17 @@ class Solver:
             on_gradients_ready()
         self._update()
 
-    def _smoothed_loss(self) -> float:
-        self._losses.collect()
-        return self._run.smoothed_loss()
-
     def _update(self) -> None:
         run = self._run
-        rate = run.schedule.advance(run.iteration, self._smoothed_loss)
+        rate = run.schedule.advance(run.iteration, self._losses.smoothed)
         if self._is_due(self._param.display):
             logger.info("Iteration %d, lr = %g", run.iteration, rate)
-        run.updater.apply(rate, run.iteration, self._losses.diverged)
-        run.iteration += 1
+        with self._rescue.updating():
+            run.updater.apply(rate, run.iteration, self._losses.diverged)
+            run.iteration += 1
 
     def _display(self) -> None:
-        loss = self._smoothed_loss()  # First, since a GPU's work is not done until then.
+        loss = self._losses.smoothed()  # First, since a GPU's work is not done until then.
         (then, since), now = self._shown_at, time.perf_counter()
         self._shown_at, seconds = (now, self.iter), max(now - then, 1e-6)
         logger.info(
@@ -287,11 +320,12 @@ class Solver:
         scores.log_outputs("Train", self._net, scores.outputs_of(self._net))
 
     def _report_last_iteration(self, watcher: Watcher) -> None:
+        self._rescue.note_start(testing=True)
         if self._is_due(self._param.display):
             self._engine.forward()
             loss = self._losses.add_pass(self.iter, 1)
             self._losses.finish(self.iter, self._ranks.average(loss, [], self._statistics))
-            logger.info("Iteration %d, loss = %g", self.iter, self._smoothed_loss())
+            logger.info("Iteration %d, loss = %g", self.iter, self._losses.smoothed())
         if self._is_due(self._param.test_interval):
             self._test(watcher)
 

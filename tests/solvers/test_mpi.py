@@ -114,6 +114,54 @@ def test_a_killed_rank_ends_the_job_and_the_resumed_one_is_exact():
     )
 
 
+def test_an_exception_on_any_rank_is_saved_by_all_and_resumed_exactly():
+    write_database()
+    write_solver(f"{RESTLESS_SETTINGS} max_iter: 14", RESTLESS)
+    body = """
+        def weights(solver):
+            return [b.data.tobytes() for blobs in solver.net.params.values() for b in blobs]
+
+        def fail(*_):
+            if rank in culprits and solver.iter == iteration:
+                raise KeyError("only here")
+
+        unbroken = caffelite.get_solver("solver.prototxt")
+        unbroken.solve()
+        for culprits, iteration, attach in [
+            ([1], 3, lambda: solver.net.after_backward(fail)),
+            ([0], 4, lambda: solver.net.after_forward(fail)),
+            ([0, 1], 5, lambda: solver.add_callback(fail, int)),
+            ([1], 6, lambda: solver.add_callback(int, fail)),
+            ([0], 10, lambda: solver.test_nets[0].after_forward(fail)),
+        ]:
+            solver = caffelite.get_solver("solver.prototxt")
+            attach()
+            try:
+                solver.solve()
+            except Exception as error:
+                assert isinstance(error, KeyError) == (rank in culprits), error
+                assert "only here" in str(error), error
+            resumed = caffelite.get_solver("solver.prototxt")
+            resumed.solve(f"m_iter_{iteration}.solverstate")
+            assert weights(resumed) == weights(unbroken), iteration
+    """
+    assert run(mpiexec(2, script(body))).count("are saved") == 5
+
+
+def test_a_failed_rank_does_not_wait_for_good_for_one_that_is_stuck():
+    write_solver("max_iter: 5")
+    body = """
+        import time, caffelite.solvers.mpi
+        caffelite.solvers.mpi._PATIENCE_SECONDS = 0.1
+        solver = caffelite.get_solver("solver.prototxt")
+        solver.add_callback(lambda: solver.iter == 2 and time.sleep(999 / rank), int)
+        solver.solve()
+    """
+    output = run(mpiexec(2, script(body)), status=None)
+    assert "have not answered" in output
+    assert "ZeroDivisionError" in output
+
+
 def test_one_process_resumes_from_two_with_a_warning(caplog):
     write_solver("max_iter: 2")
     run(mpiexec(2, TRAIN))

@@ -1,3 +1,5 @@
+import multiprocessing
+import os
 import re
 import signal
 import sys
@@ -76,6 +78,63 @@ def test_a_scripts_own_handler_is_left_alone():
     signal_in_iteration(solver, 1, signal.SIGINT)
     solver.step(4)
     assert (seen, solver.iter) == ([1], 4)
+
+
+def in_forked_child(function):
+    context = multiprocessing.get_context("fork")
+    answers = context.SimpleQueue()
+    child = context.Process(target=lambda: answers.put(function()))
+    child.start()
+    child.join()
+    return answers.get()
+
+
+def test_a_forked_child_gets_the_handlers_that_the_script_had():
+    def handlers_and_mask():
+        numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1
+        names = [getattr(each, "__name__", each) for each in map(signal.getsignal, numbers)]
+        return names, signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+    def own_handler(*_):
+        pass
+
+    solver, seen = make_solver("max_iter: 1"), []
+    solver.add_callback(lambda: seen.append(in_forked_child(handlers_and_mask)), int)
+    previous = signal.signal(signal.SIGUSR1, own_handler)
+    try:
+        expected = handlers_and_mask()
+        with signals.watching({signal.SIGHUP: Effect.SNAPSHOT, signal.SIGTERM: Effect.STOP}):
+            solver.solve()
+        assert seen == [expected] == [handlers_and_mask()]
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+
+
+@pytest.mark.parametrize("in_thread", [False, True], ids=["main thread", "a pool's thread"])
+def test_a_worker_ends_however_soon_after_the_fork_it_is_terminated(in_thread):
+    def start_and_terminate():
+        if (child := os.fork()) == 0:
+            time.sleep(2)
+            os._exit(0)
+        os.kill(child, signal.SIGTERM)
+        statuses.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+    def in_a_thread():
+        thread = threading.Thread(target=start_and_terminate)
+        thread.start()
+        thread.join()
+
+    solver, statuses = make_solver("max_iter: 10"), []
+    solver.add_callback(in_a_thread if in_thread else start_and_terminate, int)
+    solver.solve()
+    assert statuses == [-signal.SIGTERM] * 10
+
+
+def test_a_handler_that_the_script_sets_meanwhile_stays():
+    solver = make_solver("max_iter: 1")
+    solver.add_callback(lambda: signal.signal(signal.SIGINT, signal.SIG_IGN), int)
+    solver.solve()
+    assert signal.getsignal(signal.SIGINT) is signal.SIG_IGN
 
 
 def test_a_solver_runs_in_any_thread():

@@ -1,7 +1,6 @@
 import errno
 import os
 import re
-import resource
 import shutil
 import time
 from pathlib import Path
@@ -11,9 +10,10 @@ import numpy as np
 import pytest
 
 import caffelite
-from caffelite.errors import CaffeliteError, DefinitionError, FileError, ShapeError
+from caffelite.errors import CaffeliteError, DefinitionError, FileError, LimitError, ShapeError
 from caffelite.proto.caffe_pb2 import NetParameter, SolverState
 from caffelite.solvers import snapshots
+from tests.full_disk import files_limited_to
 from tests.solvers.helpers import (
     REGRESSION,
     RESTLESS,
@@ -122,14 +122,9 @@ def test_a_full_disk_leaves_the_older_snapshot_and_no_litter(form, ending, room)
     make_solver(f"{form} max_iter: 2").solve()
     before, solver = files_here(), make_solver(f"{form} random_seed: 2")
     solver.step(2)
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     size = int(room * max(map(len, before.values())))
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        with pytest.raises(FileError, match=r"^m_iter_2\.\S+: cannot write"):
-            solver.snapshot()
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with files_limited_to(size), pytest.raises(FileError, match=r"^m_iter_2\.\S+: cannot write"):
+        solver.snapshot()
     assert files_here() == before
     solver.snapshot()
     assert files_here().keys() == before.keys()
@@ -146,9 +141,11 @@ def test_a_disk_that_fills_up_only_at_the_flush_loses_nothing_either(monkeypatch
             raise OSError(errno.ENOSPC, "No space left on device")
         fsync(descriptor)
 
+    solver = make_solver("random_seed: 2")
+    solver.step(2)
     monkeypatch.setattr(os, "fsync", fail_for_the_state)
     with pytest.raises(FileError, match="No space"):
-        make_solver("max_iter: 2 random_seed: 2").solve()
+        solver.snapshot()
     assert files_here() == before
 
 
@@ -174,6 +171,39 @@ def test_an_unusable_prefix_is_refused_before_the_first_iteration(prefix, settin
     with pytest.raises(FileError, match="snapshot_prefix"):
         solver.solve()
     assert solver.iter == 0
+
+
+@pytest.mark.parametrize("module", ["solvers.state_files", "net.weights_binary"])
+def test_a_file_past_protobufs_limit_is_foreseen_with_the_way_out(module, monkeypatch):
+    monkeypatch.setattr(f"caffelite.{module}.MAX_FILE_BYTES", 100)
+    solver = make_solver("max_iter: 3 snapshot: 2")
+    for train in solver.solve, lambda: solver.step(1):
+        with pytest.raises(LimitError, match=r"(solverstate|caffemodel) would .*format: HDF5"):
+            train()
+    assert (solver.iter, os.listdir()) == (0, [])
+    solver.param.snapshot_format = solver.param.HDF5
+    solver.solve()
+    assert snapshots.newest("m") == "m_iter_3.solverstate.h5"
+
+
+def test_a_name_that_hdf5_cannot_store_is_foreseen():
+    net = REGRESSION.replace('name: "fit"', 'name: "a//b"')
+    solver = make_solver("max_iter: 3 snapshot_format: HDF5", net)
+    with pytest.raises(CaffeliteError, match=r'trial snapshot .*"a//b" cannot be stored'):
+        solver.solve()
+    assert (solver.iter, os.listdir()) == (0, [])
+
+
+@formats
+def test_a_disk_without_room_is_foreseen(form, ending, caplog):
+    planned = make_solver(f"{form} max_iter: 3")
+    unplanned = make_solver(f"{form} max_iter: 3 snapshot_after_train: false")
+    with files_limited_to(50):
+        with pytest.raises(FileError, match='for the prefix "m" has failed: cannot write'):
+            planned.solve()
+        unplanned.solve()
+    assert (planned.iter, unplanned.iter, os.listdir()) == (0, 3, [])
+    assert "it cannot be saved" in caplog.text
 
 
 @pytest.mark.parametrize(("prefix", "expected"), [("", "solver"), ("out/", "out/solver")])

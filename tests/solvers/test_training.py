@@ -269,5 +269,14 @@ def test_weights_spoiled_by_the_last_update_are_not_saved():
         solver.step(1)
 
 
+@pytest.mark.parametrize(("edited", "expected"), [(6, 6), (12, 12), (2, 6)])
+def test_solve_obeys_an_edit_of_max_iter(edited, expected):
+    solver = make_solver("max_iter: 9")
+    solver.add_callback(lambda: solver.iter == 5 and setattr(solver.param, "max_iter", edited), int)
+    solver.solve()
+    assert solver.iter == expected
+    assert f"m_iter_{expected}.solverstate" in files_here()
+
+
 def test_the_solver_message_is_a_real_one():
     assert isinstance(make_solver("max_iter: 7").param, caffe_pb2.SolverParameter)

@@ -1,6 +1,6 @@
 """Train or fine-tune a net.
 
-Under mpiexec, the processes train one net together. A second Ctrl-C quits without a snapshot.
+Under mpiexec, the processes train one net together. A run that fails is saved first.
 """
 
 from __future__ import annotations
