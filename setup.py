@@ -1,7 +1,7 @@
 """Builds caffelite._kernels from pyx/. docs/kernels.md describes the layout and the switches.
 
 Every NAME.pyx under pyx/ is a module. One that lies in a folder called NAME also gets that folder's
-C files, which under pyx/simd/ are compiled once per instruction set.
+C files, which under pyx/simd/ are compiled once per instruction set, or per narrow variant.
 """
 
 from __future__ import annotations
@@ -34,6 +34,15 @@ X86_ISAS = {
 }
 ARM_ISAS = {"baseline": [], "neon": []}
 
+# Dot products of narrow types: the instruction set that each extends, its type, and its flags.
+EXTENSIONS = {
+    # Few machines have it and no emulator at hand, so the sanitizers' build writes it out in C.
+    "avxvnni": ("avx2", "int8", [] if SANITIZE else ["-mavxvnni"]),
+    "avx512vnni": ("avx512", "int8", ["-mavx512vnni"]),
+    "avx512bf16": ("avx512", "bfloat16", ["-mavx512bf16"]),
+    "neondot": ("neon", "int8", ["-march=armv8.2-a+dotprod"]),
+}
+
 CYTHON_DIRECTIVES = {
     "language_level": 3,
     "boundscheck": SANITIZE,
@@ -47,19 +56,41 @@ CYTHON_DIRECTIVES = {
 # Never -ffast-math: it loses NaNs, and can switch off denormals for the whole process.
 COMMON_FLAGS = ["-pthread", "-fvisibility=hidden", "-fno-math-errno", "-Wall", f"-I{PYX}"]
 COMMON_FLAGS += ["-Werror"] if WERROR else []
+COMMON_FLAGS += ["-DBUILD_EMULATES_AVXVNNI"] if SANITIZE else []
 SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if SANITIZE else []
 # Python's own -fwrapv would hide signed overflow from the sanitizer.
 OPTIMIZER_FLAGS = ["-O1", "-g1", "-fno-wrapv", *SANITIZER_FLAGS] if SANITIZE else ["-O2", "-g0"]
 OWN_C_FLAGS = ["-std=gnu11", "-ffp-contract=fast", "-Wextra", "-Wshadow", "-Wvla"]
 
 
+def predefined_macros(compiler: list[str]) -> list[str]:
+    """Nothing, if the compiler refuses one of its flags."""
+    probe = [*compiler, "-dM", "-E", "-x", "c", os.devnull]
+    return subprocess.run(probe, capture_output=True, text=True, check=False).stdout.split()
+
+
 def instruction_sets(compiler: list[str]) -> dict[str, list[str]]:
     """The compiler flags of each instruction set to build, for the machine the compiler targets."""
-    probe = [*compiler, "-dM", "-E", "-x", "c", os.devnull]
-    macros = subprocess.run(probe, capture_output=True, text=True, check=False).stdout.split()
+    macros = predefined_macros(compiler)
     known = X86_ISAS if "__x86_64__" in macros else ARM_ISAS if "__aarch64__" in macros else {}
     wanted = os.environ.get("CAFFELITE_BUILD_ISAS", ",".join(known)).split(",")
-    return {"baseline": [], **{isa: flags for isa, flags in known.items() if isa in wanted}}
+    chosen = {"baseline": [], **{isa: flags for isa, flags in known.items() if isa in wanted}}
+    return {isa: [*flags, f"-DISA_IS_{isa.upper()}"] for isa, flags in chosen.items()}
+
+
+def narrow_variants(isas: dict[str, list[str]], extensions: list[str]) -> dict[str, list[str]]:
+    """The compiler flags of each variant of the narrow kernels, as variants.h lists them."""
+    variants = {
+        f"{element}_{isa}": [*isas[isa], f"-DVARIANT_IS_{element.upper()}"]
+        for isa in ("avx2", "neon")
+        if isa in isas
+        for element in ("int8", "bfloat16")
+    }
+    for name in extensions:
+        isa, element, flags = EXTENSIONS[name]
+        macros = [f"-DVARIANT_IS_{element.upper()}", "-DVARIANT_HAS_DOT"]
+        variants[f"{element}_{name}"] = [*isas[isa], *flags, *macros]
+    return variants
 
 
 def prerequisites(depfile: Path) -> list[Path]:
@@ -108,7 +139,13 @@ class BuildKernels(build_ext):
             self.extensions = [e for e in self.extensions if Path(e.sources[0]).stem in names]
 
     def build_extensions(self) -> None:
-        self.isas = instruction_sets(self.compiler.compiler_so)
+        compiler = self.compiler.compiler_so
+        self.isas = instruction_sets(compiler)
+        self.isa_extensions = [  # An older compiler builds without those that it does not know.
+            name
+            for name, (isa, _, flags) in EXTENSIONS.items()
+            if isa in self.isas and predefined_macros([*compiler, *flags])
+        ]
         with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
             objects = [
                 [pool.submit(*job) for job in self.compile_jobs(Path(extension.sources[0]))]
@@ -120,7 +157,18 @@ class BuildKernels(build_ext):
     def compile_jobs(self, pyx: Path) -> list[tuple]:
         sources = sorted(pyx.parent.glob("*.c")) if pyx.parent.name == pyx.stem else []
         if pyx.is_relative_to(PYX / "simd"):
-            jobs = [(self.compile_kernel, source, isa) for source in sources for isa in self.isas]
+            narrow = pyx.stem == "narrow"
+            targets = narrow_variants(self.isas, self.isa_extensions) if narrow else self.isas
+            jobs = [
+                (
+                    self.compile_c,
+                    source,
+                    f"{source}.{name}.o",
+                    [*OWN_C_FLAGS, *flags, f"-DISA={name}"],
+                )
+                for source in sources
+                for name, flags in targets.items()
+            ]
         else:
             jobs = [(self.compile_c, source, f"{source}.o", OWN_C_FLAGS) for source in sources]
         return [(self.compile_cython, pyx), *jobs]
@@ -137,14 +185,10 @@ class BuildKernels(build_ext):
         flags += ["-O0"] if SANITIZE else []  # Most of this C runs once, and it compiles slowly.
         return self.compile_c(generated, f"{pyx}.o", flags)
 
-    def compile_kernel(self, source: Path, isa: str) -> Path:
-        flags = [*OWN_C_FLAGS, *self.isas[isa], f"-DISA={isa}", f"-DISA_IS_{isa.upper()}"]
-        return self.compile_c(source, f"{source}.{isa}.o", flags)
-
     def compile_c(self, source: Path, name: str, flags: list[str]) -> Path:
         target = Path(self.build_temp, name)
         command = [*self.compiler.compiler_so, *COMMON_FLAGS, *OPTIMIZER_FLAGS, *flags]
-        command += [f"-DBUILD_HAS_{isa.upper()}" for isa in self.isas]
+        command += [f"-DBUILD_HAS_{isa.upper()}" for isa in (*self.isas, *self.isa_extensions)]
         command += ["-MMD", "-MF", f"{target}.dep", "-c", str(source), "-o", str(target)]
         return make(target, command)
 

@@ -121,10 +121,10 @@ cdef class Call:
 
 
 cdef int64_t pixel_stride(const Py_buffer *buffer) noexcept:
-    """The floats from one pixel to the next, or -1 if they are not evenly spaced."""
+    """The elements from one pixel to the next, or -1 if they are not evenly spaced."""
     if PyBuffer_IsContiguous(buffer, b"C"):
         return buffer.shape[3]
-    if buffer.shape[3] > 1 and buffer.strides[3] != sizeof(float):
+    if buffer.shape[3] > 1 and buffer.strides[3] != buffer.itemsize:
         return -1
     cdef int64_t step = 0, pixels = 1
     cdef int axis
@@ -136,4 +136,4 @@ cdef int64_t pixel_stride(const Py_buffer *buffer) noexcept:
         if buffer.strides[axis] != step * pixels:
             return -1
         pixels *= buffer.shape[axis]
-    return -1 if step % sizeof(float) else step // <int64_t>sizeof(float)
+    return -1 if step % buffer.itemsize else step // buffer.itemsize

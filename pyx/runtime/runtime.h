@@ -7,6 +7,17 @@
 
 enum isa { ISA_BASELINE, ISA_AVX2, ISA_AVX512, ISA_NEON, ISA_COUNT };
 
+/* What a CPU can do. Float kernels need the first three only, so for them it is a ladder: `isa`. */
+enum feature {
+    FEATURE_AVX2 = 1 << ISA_AVX2,
+    FEATURE_AVX512 = 1 << ISA_AVX512,
+    FEATURE_NEON = 1 << ISA_NEON,
+    FEATURE_AVXVNNI = 1 << 4,
+    FEATURE_AVX512VNNI = 1 << 5,
+    FEATURE_AVX512BF16 = 1 << 6,
+    FEATURE_NEONDOT = 1 << 7,
+};
+
 enum { CACHE_LINE = 64, MAX_THREADS = 256 };
 
 /* What kernels and parallel_for return. Statuses combine with `|`. */

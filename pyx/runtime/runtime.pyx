@@ -15,6 +15,8 @@ cdef extern from "runtime/isa.h":
         Isa isa
         void *shared_scratch
     bint isa_is_supported(Isa isa)
+    unsigned cpu_features()
+    unsigned features_within(Isa isa)
 
 cdef extern from "runtime/thread_state.h":
     void *reserve_shared_scratch(size_t bytes)
@@ -26,6 +28,7 @@ cdef extern from "runtime/pool.h":
     int pool_run()
 
 cdef tuple ISA_NAMES = ("baseline", "avx2", "avx512", "neon")  # In the order of `enum isa`.
+cdef unsigned features = cpu_features()  # Asking a virtual machine is slow.
 MAX_THREADS = THREAD_LIMIT
 
 if pool_init():
@@ -65,3 +68,8 @@ def set_isa(name):
 
 def isa():
     return ISA_NAMES[<int>shared.isa]
+
+
+def feature_bits():
+    """Those of `enum feature` that this CPU has and the chosen instruction set allows."""
+    return features & features_within(shared.isa)
