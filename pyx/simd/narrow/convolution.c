@@ -2,17 +2,15 @@
 #include "simd/narrow/kernels.h"
 
 enum {
-    BAND_PIXELS = 224,       /* Enough tiles to repay fetching a panel. */
-    BAND_BYTES = 48 * 1024,  /* Of a depthwise layer's input. */
-    CACHED_BYTES = 64 * 1024, /* Weights that stay near from one band to the next. */
-    TASK_DOTS = 8192,        /* A few microseconds: enough to outweigh claiming a task. */
+    BAND_PIXELS = 224,      /* Enough tiles to repay fetching a panel. */
+    BAND_BYTES = 48 * 1024, /* Of a depthwise layer's input. */
+    TASK_DOTS = 8192,       /* A few microseconds: enough to outweigh claiming a task. */
 };
 
 struct plan {
     const struct narrow_convolution *job;
     int64_t rows, bands, panels, parts; /* Each band's panels are cut into parts. */
     int64_t patches_bytes;
-    bool prefetches;
 };
 
 /* The start of a thread's scratch. The patches follow, and then the band. */
@@ -53,7 +51,7 @@ static void direct_task(const void *shared, int64_t task, void *scratch)
     struct panel panel = panel_at(&job->filters, index);
     for (; index < plan->panels * (part + 1) / plan->parts; index++) {
         struct panel next = panel_at(&job->filters, index + 1 < plan->panels ? index + 1 : 0);
-        KERNEL(convolve_panel)(job, panel, &pixels, plan->prefetches ? next.weights : NULL);
+        KERNEL(convolve_panel)(job, panel, &pixels, next.weights);
         panel = next;
     }
 }
@@ -94,10 +92,9 @@ static void plan_direct(struct plan *plan)
     int64_t band_pixels = max64(BAND_PIXELS, TASK_DOTS * VEC_BYTES / weights);
     int64_t wanted = min64(ceil_div(pixels, band_pixels), most_bands(plan));
     plan->panels = job->filters.groups * group_panels(&job->filters);
-    bool by_panels = weights > 4 * images && plan->panels >= 2 * thread_count();
+    bool by_panels = weights > 16 * images && plan->panels >= 2 * thread_count();
     plan->bands = by_panels ? wanted : even_bands(plan, wanted, dots);
     plan->parts = min64(plan->panels, ceil_div(dots / plan->bands, TASK_DOTS));
-    plan->prefetches = weights > CACHED_BYTES || plan->bands <= 2 * thread_count();
 }
 
 static int convolve(const struct narrow_convolution *job)

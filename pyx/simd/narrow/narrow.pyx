@@ -9,6 +9,8 @@ include "general/pooling_window.pxi"
 
 from libc.stdint cimport int8_t
 
+import numpy as np
+
 from caffelite._kernels import runtime
 
 
@@ -186,7 +188,8 @@ cdef class Filters(NarrowCall):
             groups, outputs, height, width, inputs, dilated, depthwise, NULL
         )
         self.nbytes = self.kernels.packed_bytes(&self.filters)
-        cdef char *room = <char *>self.allocate(self.nbytes + CACHE_LINE)
+        memory = np.zeros(self.nbytes + CACHE_LINE, np.uint8)  # numpy asks for huge pages.
+        cdef char *room = <char *>self.hold(memory, "filters", "B", WRITE).buf
         self.filters.packed = room + -<uintptr_t>room % CACHE_LINE
 
     def pack(self, weights):

@@ -6,6 +6,8 @@
 
 enum { SHORT_ROWS = 2 }; /* Of the tiles that finish a task, and of InnerProduct at batch 1. */
 
+enum { STREAM_AHEAD = 3072 };
+
 typedef sum_vec tile_sums[TILE_ROWS][PANEL_VECTORS];
 
 /* Hides a vector's past from the compiler. Without it, gcc keeps sums on the stack. */
@@ -30,6 +32,8 @@ struct strip {
     bool in_registers;
 };
 
+INLINE void prefetch_to_l2(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
+
 INLINE void accumulate(int rows, int vectors, tile_sums sums, struct strip *s, int64_t pixel)
 {
     const char *patches[TILE_ROWS], *weights = s->panel.weights;
@@ -44,7 +48,11 @@ INLINE void accumulate(int rows, int vectors, tile_sums sums, struct strip *s, i
     do {
         ivec row[PANEL_VECTORS];
         UNROLL for (int v = 0; v < vectors; v++) row[v] = load_bytes(weights + v * VEC_BYTES);
-        __builtin_prefetch((const void *)ahead, 0, 2);
+        if (rows > SHORT_ROWS)
+            prefetch_to_l2(ahead);
+        else /* As a rule this is an InnerProduct, which waits for nothing but its weights. */
+            UNROLL for (int i = 0; i < vectors * VEC_BYTES; i += CACHE_LINE)
+                prefetch_to_l2((uintptr_t)weights + STREAM_AHEAD + i);
         int64_t at = *offset;
         UNROLL for (int r = 0; r < rows; r++) {
             ivec x = centred(splat_word(patches[r] + at));
