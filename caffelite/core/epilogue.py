@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ import numpy as np
 from caffelite.core.blob import Blob
 from caffelite.core.step import Step
 from caffelite.core.storage import Array, Form
+
+_LARGEST_CENTRE = 1e30  # Beyond it, x - centre might overflow.
 
 
 @dataclass(frozen=True)
@@ -58,24 +62,47 @@ class ChannelRange:
 Stage = Affine | Residual | Activation | ChannelRange
 
 
+class Stages(enum.Flag):
+    """The kinds of stage that an epilogue has, or that a kernel takes."""
+
+    NONE = 0
+    AFFINE = enum.auto()
+    RESIDUAL = enum.auto()
+    ACTIVATION = enum.auto()
+    RANGE = enum.auto()
+    LEARNED = enum.auto()  # An affine stage that is being trained, and needs its input kept.
+    FIXED = AFFINE | RESIDUAL | ACTIVATION | RANGE
+
+
 @dataclass(frozen=True)
 class Epilogue:
-    """Stages in the one order that kernels know: affines, residual, activation, window."""
+    """Stages in the one order that kernels know: affines, residual, activation, channel range."""
 
     affines: tuple[Affine, ...] = ()
     residual: Blob | None = None
     activation: Activation | None = None
-    window: ChannelRange | None = None
+    into: ChannelRange | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.affines or self.residual or self.activation or self.window)
+        return bool(self.affines or self.residual or self.activation or self.into)
+
+    @cached_property
+    def stages(self) -> Stages:
+        present = {
+            Stages.AFFINE: self.affines,
+            Stages.RESIDUAL: self.residual,
+            Stages.ACTIVATION: self.activation,
+            Stages.RANGE: self.into,
+            Stages.LEARNED: any(affine.learned for affine in self.affines),
+        }
+        return Stages(sum(kind.value for kind, stage in present.items() if stage))
 
     def then(self, stage: Stage) -> Epilogue | None:
         """This epilogue with one more stage, or None if that stage cannot come next."""
-        if self.window:
+        if self.into:
             return None
         if isinstance(stage, ChannelRange):
-            return replace(self, window=stage)
+            return replace(self, into=stage)
         if self.activation:
             return None
         if isinstance(stage, Activation):
@@ -86,10 +113,20 @@ class Epilogue:
             return replace(self, residual=stage.blob)
         return replace(self, affines=(*self.affines, stage))
 
+    def after(self, stage: Affine | Activation) -> Epilogue:
+        """This epilogue with a stage in front. Only a channel range can follow an activation."""
+        if isinstance(stage, Activation):
+            return replace(self, activation=stage)
+        return replace(self, affines=(stage, *self.affines))
+
     @property
-    def keeps_inputs(self) -> bool:
-        """Whether some stage is being trained, and needs its input kept."""
-        return any(affine.learned for affine in self.affines)
+    def tells_channels_apart(self) -> bool:
+        has_slopes = self.activation and isinstance(self.activation.slope, Blob)
+        return bool(self.affines or self.into or has_slopes)
+
+    @property
+    def first_learned(self) -> Learned | None:
+        return self.affines[0].learned if self.affines else None
 
     @property
     def affine_sources(self) -> tuple[Blob, ...]:
@@ -104,12 +141,24 @@ class Epilogue:
                 scale, shift = scale * factor, shift * factor + term
         return scale, shift
 
+    @np.errstate(all="ignore")
+    def fold_centred(self, channels: int) -> tuple[Array, Array, Array, Array]:
+        """`fold` as y = (x - a) * b * c + d, which is how kernels normalize and then scale.
+
+        x * scale + shift would lose the digits of an x that lies near a large mean.
+        """
+        scale, shift = self.fold(channels)
+        centre = (-shift / scale).astype(np.float32)
+        centre[~(abs(centre) < _LARGEST_CENTRE)] = 0
+        rest = np.where(centre == 0, shift, shift + centre * scale)
+        return centre, scale, np.ones(channels), rest
+
     def output(self, step: Step, top: Blob) -> Any:
-        """The channels-last array that a step writes: the top's, or a window of a wider one."""
-        if self.window is None:
+        """The channels-last array that a step writes: the top's, or some channels of another."""
+        if self.into is None:
             return step.overwrite(top, Form.CHANNELS_LAST)
-        whole = step.overwrite(self.window.blob, Form.CHANNELS_LAST)
-        return whole[..., self.window.offset : self.window.offset + top.shape[1]]
+        whole = step.overwrite(self.into.blob, Form.CHANNELS_LAST)
+        return whole[..., self.into.offset : self.into.offset + top.shape[1]]
 
 
 NO_EPILOGUE = Epilogue()

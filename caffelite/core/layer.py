@@ -6,13 +6,15 @@ import contextlib
 import enum
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from caffelite.core import context
 from caffelite.core.blob import Blob, BlobVec
-from caffelite.core.epilogue import NO_EPILOGUE, Epilogue, Stage
+from caffelite.core.epilogue import Stage
+from caffelite.core.footprint import Footprint
+from caffelite.core.kernel import Kernels, Site, bind_backward, bind_forward
 from caffelite.core.randomness import RandomStream
 from caffelite.core.step import Step
 from caffelite.core.storage import Array, Shape
@@ -34,14 +36,6 @@ class Phase(enum.IntEnum):
         return self.name
 
 
-class Link(NamedTuple):
-    """A layer in a series, where each one's top is read by the next alone."""
-
-    layer: Layer
-    top: Blob  # What its epilogue ends in.
-    epilogue: Epilogue
-
-
 def describe(param: LayerParameter) -> str:
     """How messages name a layer."""
     return f'layer "{param.name}" ({param.type})' if param.name else f"{param.type} layer"
@@ -53,7 +47,7 @@ class Layer:
     A Python layer overrides `setup`, `reshape`, `forward` and `backward`, as in pycaffe.
 
     A built-in layer leaves those alone and writes `configure`, `shape_tops`, `forward_cpu` and
-    `backward_cpu`. A hot one adds `bind_*` methods, which return a Step, or None to decline.
+    `backward_cpu`. One that has to be fast also lists its `kernels`.
     """
 
     # What the net needs to know. One that depends on the definition is set in `__init__`.
@@ -66,11 +60,11 @@ class Layer:
     backward_reads_top = True  # So the net keeps a copy if a later layer overwrites a top.
     shares_bottom_data = False  # The tops are bottom[0]'s memory; in place, it changes nothing.
     shapes_depend_on_values = False  # So it reshapes on every pass.
-    keeps_stage_inputs = False  # Its kernels can fill `Learned.kept_input`.
     frozen_params: ClassVar[frozenset[int]] = frozenset()  # Statistics: solvers leave them alone.
     # The tops follow from the bottoms and parameters alone: no random draws, no state, no files.
     # Only such a layer is compiled, because a hidden blob is computed by running it again.
     is_pure = False
+    kernels: ClassVar[Kernels] = ()  # In order of preference, so those for a GPU come first.
 
     # A built-in layer reads the block that is named after its type. It lists any other block here,
     # and as "block.field" each field that a fork has added and that it applies.
@@ -146,7 +140,7 @@ class Layer:
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         """Shape the tops to suit the bottoms."""
         with located(layer=self._description):
-            if not self._is_configured and type(self).configure is not Layer.configure:
+            if not self._is_configured and self.has_own_method("configure"):
                 raise UsageError("call setup(bottom, top) first")
             shapes = [blob.shape for blob in self.blobs]
             if self._param_shapes and shapes != self._param_shapes:
@@ -157,17 +151,17 @@ class Layer:
         """Compute the tops' data."""
         if self.shapes_depend_on_values:
             self._alone_key = None
-        self._run_alone(bottom, top, None, lambda: self.bind_forward(bottom, top))
+        self._run_alone(bottom, top, None, bind_forward)
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         """Overwrite the diffs of the chosen bottoms, and add to those of the parameters."""
         if len(propagate_down) != len(bottom):
             raise UsageError(f"{len(propagate_down)} propagate_down for {len(bottom)} bottoms")
         which = (tuple(propagate_down), tuple(self.param_propagate_down))
-        self._run_alone(bottom, top, which, lambda: self.bind_backward(top, which[0], bottom))
+        self._run_alone(bottom, top, which, lambda site: bind_backward(site, which[0]))
 
     def _run_alone(
-        self, bottom: Blobs, top: Blobs, which: object, bind: Callable[[], Step]
+        self, bottom: Blobs, top: Blobs, which: object, bind: Callable[[Site[Layer]], Step]
     ) -> None:
         """Outside a net, run the very step that a net would bind."""
         with located(layer=self._description):
@@ -177,7 +171,7 @@ class Layer:
                 self.reshape(bottom, top)
                 self._alone = {}
             if which not in self._alone:
-                self._alone[which] = bind()
+                self._alone[which] = bind(Site(self, bottom, top))
             self._alone[which]()
             self._alone_key = binding_key((*bottom, *top, *self.blobs))
 
@@ -234,41 +228,7 @@ class Layer:
     def restore_state(self, state: dict[str, Array]) -> None:
         """Go back to a `snapshot_state`, after `random_stream` has. It comes from a file."""
 
-    # Faster kernels, for subclasses
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        """Asked only for non-empty float32 blobs, with an epilogue that `fuses_simd` accepted."""
-        return None
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return None
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        """Asked only in GPU mode for non-empty blobs, with an epilogue from `fuses_gpu`."""
-        return self._python_step("forward_gpu", bottom, top)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return self._python_step("backward_gpu", top, propagate_down, bottom)
-
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        """Whether `bind_forward_simd` will take this epilogue.
-
-        It must not decline then, and its step must read each bottom in one form only.
-        """
-        return False
-
-    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return False
-
-    def bind_fused_backward(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs, epilogue: Epilogue
-    ) -> Step | None:
-        """Backward of this layer and its in-place epilogue at once; None runs each layer's own."""
-        return None
+    # What the compiler asks
 
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
         """This layer's forward as a stage for the producer of `bottom[index]`, if it is one.
@@ -277,81 +237,25 @@ class Layer:
         """
         return None
 
-    def bind_forward_rest(self, bottom: Blobs, top: Blobs, written: frozenset[int]) -> Step:
-        """For a layer whose stage is a ChannelRange: copy the bottoms not `written` already.
+    def reads_values_of(self, bottom_index: int) -> bool:
+        """False for a bottom that gives only its shape."""
+        return True
 
-        The other channels of the top's channels-last copy must stay as they are.
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        """What an output reads along the batch axis or a spatial one. None means all of it.
+
+        With an answer, the layer may be run on a slice of the batch or on a tile of the image.
         """
-        raise NotImplementedError
+        return None
 
-    def series_length_simd(self, links: Sequence[Link]) -> int:
-        """How many of the links, of which the first is its own, this layer would run as one."""
-        return 1
-
-    def bind_series_simd(self, bottom: Blob, links: Sequence[Link]) -> Step:
-        """One step for as many links as that. It stores the last top only."""
-        raise NotImplementedError
-
-    # The choice between them
-
-    def series_length(self, bottom: Blob, links: Sequence[Link]) -> int:
-        if context.mode.device is None and _suits_simd([bottom], [link.top for link in links]):
-            return self.series_length_simd(links)
-        return 1
-
-    def fuses(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        if epilogue.keeps_inputs and not self.keeps_stage_inputs:
-            return False
-        if context.mode.device is not None:
-            return _suits_gpu(bottom, top) and self.fuses_gpu(bottom, top, epilogue)
-        return _suits_simd(bottom, top) and self.fuses_simd(bottom, top, epilogue)
-
-    def bind_forward(self, bottom: Blobs, top: Blobs, epilogue: Epilogue = NO_EPILOGUE) -> Step:
-        """The best forward step for this mode and these blobs, as they are shaped now."""
-        return (
-            self._python_step("forward", bottom, top)
-            or (self.bind_forward_gpu(bottom, top, epilogue) if _suits_gpu(bottom, top) else None)
-            or (self.bind_forward_simd(bottom, top, epilogue) if _suits_simd(bottom, top) else None)
-            or _general_step(self.forward_cpu, bottom, top)
-        )
-
-    def bind_backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> Step:
-        args = top, propagate_down, bottom
-        return (
-            self._python_step("backward", *args)
-            or (self.bind_backward_gpu(*args) if _suits_gpu(bottom, top) else None)
-            or (self.bind_backward_simd(*args) if _suits_simd(bottom, top) else None)
-            or _general_step(self.backward_cpu, *args)
-        )
-
-    def _python_step(self, method: str, *args: Any) -> Step | None:
-        """A step that calls a method, if a subclass has overridden it."""
-        if getattr(type(self), method) is getattr(Layer, method):
-            return None
-        return Step("python").add(functools.partial(getattr(self, method), *args))
+    @classmethod
+    def has_own_method(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(Layer, method)
 
 
 def binding_key(blobs: Blobs) -> object:
     """Equal at two moments if steps bound to these blobs at the first are good at the second."""
     return context.mode, [blob.revision for blob in blobs]
-
-
-def _suits_gpu(bottom: Blobs, top: Blobs) -> bool:
-    return context.mode.device is not None and all(blob.count for blob in (*bottom, *top))
-
-
-def _suits_simd(bottom: Blobs, top: Blobs) -> bool:
-    return context.mode.optimize and all(
-        blob.count and blob.dtype == np.float32 for blob in (*bottom, *top)
-    )
-
-
-def _general_step(method: Callable[..., None], *args: Any) -> Step:
-    def call() -> None:
-        with np.errstate(all="ignore"):  # Infinities and NaNs pass silently, as in any kernel.
-            method(*args)
-
-    return Step("general").add(call)
 
 
 def _require_blobs(bottom: object, top: object) -> None:

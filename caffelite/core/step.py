@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from caffelite._kernels import layout
 from caffelite.core import context
 from caffelite.core import storage as storage_module
 from caffelite.core.blob import Blob
@@ -34,6 +35,13 @@ class Step:
 
     def add(self, call: Call) -> Step:
         self.calls.append(call)
+        return self
+
+    def extend(self, other: Step) -> Step:
+        """Take in another step, which must not read what this one writes."""
+        self.calls += other.calls
+        self.reads += other.reads
+        self.writes += other.writes
         return self
 
     def __call__(self) -> None:
@@ -108,7 +116,7 @@ def copy_step(source: Blob, target: Blob, *, diff: bool = False) -> Step:
     read, write = (step.read_diff, step.overwrite_diff) if diff else (step.read, step.overwrite)
     if device is not None and source.count:
         return step.add(device.bind_copy(read(source, Form.DEVICE), write(target, Form.DEVICE)))
-    return step.add(partial(np.copyto, write(target, source.form), read(source, source.form)))
+    return step.add(layout.Copy(read(source, source.form), write(target, source.form)))
 
 
 class WhenChanged:

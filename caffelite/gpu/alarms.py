@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from caffelite.core.step import Call
-from caffelite.gpu.program import gpu
+from caffelite.gpu.launcher import gpu
 
 Report = Callable[[float, int], None]  # Is given the value and its position.
 

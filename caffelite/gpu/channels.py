@@ -1,17 +1,18 @@
-"""Passes with operands per channel: epilogues, Scale, Bias, ReLU and PReLU."""
+"""Passes with operands per channel: epilogues, and the layers that can be a stage of one."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from caffelite.core.blob import Blob
 from caffelite.core.epilogue import NO_EPILOGUE, Activation, Affine, Epilogue
+from caffelite.core.kernel import Site
 from caffelite.core.step import Step, WhenChanged
-from caffelite.gpu.program import DEVICE, Program, gpu, optional, pack_width
+from caffelite.gpu.launcher import DEVICE, Launcher, gpu, optional, pack_width
 
 Extent = tuple[int, int, int]  # Outer, channels, inner.
 
@@ -33,17 +34,17 @@ class ChannelPasses:
     def __init__(self, step: Step, extent: Extent, dtype: np.dtype[Any]) -> None:
         width = pack_width(extent[2])
         self._step, self._dtype = step, dtype
-        self._program = Program("channels", dtype, width)
+        self._launcher = Launcher("channels", dtype, width)
         self.channels, inner = extent[1], extent[2] // width
         self._terms = extent[0] * inner
         self._sizes = self._terms * self.channels, self.channels, inner
 
     def each(self, kernel: str, *arguments: Any) -> None:
-        self._step.add(self._program.for_each(kernel, *self._sizes, *arguments))
+        self._step.add(self._launcher.for_each(kernel, *self._sizes, *arguments))
 
     def sum(self, kernel: str, *arguments: Any) -> None:
         groups, terms = self.channels, self._terms
-        self._step.add(self._program.reduction(kernel, groups, terms, *self._sizes, *arguments))
+        self._step.add(self._launcher.reduction(kernel, groups, terms, *self._sizes, *arguments))
 
     def activation(self, activation: Activation | None) -> tuple[Any, ...]:
         """The arguments that ACTIVATION stands for."""
@@ -59,32 +60,50 @@ class ChannelPasses:
         top: Blob,
         epilogue: Epilogue = NO_EPILOGUE,
         *,
-        statistics: tuple[Any, Any] = (None, None),
+        statistics: Sequence[Any] = (None, None),
+        centred: bool = False,
         kept: Blob | None = None,
         scale: Blob | None = None,
         bias: Blob | None = None,
     ) -> None:
-        """Normalize a device array, keep it, scale it, add a bias, and apply the epilogue."""
-        step, window = self._step, epilogue.window
+        """Normalize a device array, keep it, scale it, add a bias, and apply the epilogue.
+
+        With `centred`, the epilogue is all that there is to do, so it may use the normalizing.
+        """
+        step, into = self._step, epilogue.into
+        if epilogue.affines and centred:
+            *statistics, folded = self._centred(epilogue)
+        else:
+            folded = self.folded(epilogue)
         self.each(
             "transform",
             *(x, *statistics, optional(step.overwrite, kept)),
-            *(optional(step.read, scale), optional(step.read, bias), self.folded(epilogue)),
+            *(optional(step.read, scale), optional(step.read, bias), folded),
             *(optional(step.read, epilogue.residual), *self.activation(epilogue.activation)),
-            step.overwrite(window.blob if window else top, DEVICE),
-            *((window.blob.shape[1], window.offset) if window else (self.channels, 0)),
+            step.overwrite(into.blob if into else top, DEVICE),
+            *((into.blob.shape[1], into.offset) if into else (self.channels, 0)),
         )
 
     def folded(self, epilogue: Epilogue) -> Any:
         """The affine stages' scale and then shift, which the step uploads when they change."""
-        if not epilogue.affines:
-            return None
+        return self._uploaded(epilogue, epilogue.fold, 2) if epilogue.affines else None
+
+    def _centred(self, epilogue: Epilogue) -> tuple[Any, Any, Any]:
+        rows, channels = self._uploaded(epilogue, epilogue.fold_centred, 4), self.channels
+        row_bytes = channels * self._dtype.itemsize
+        return (
+            rows.view(channels),
+            rows.view(channels, byte_offset=row_bytes),
+            rows.view((2, channels), byte_offset=2 * row_bytes),
+        )
+
+    def _uploaded(self, epilogue: Epilogue, fold: Callable[[int], Any], rows: int) -> Any:
         device, channels, dtype = gpu(), self.channels, self._dtype
-        coefficients = device.empty((2, channels), dtype)
+        coefficients = device.empty((rows, channels), dtype)
 
         @np.errstate(all="ignore")
         def upload() -> None:
-            device.upload(np.array(epilogue.fold(channels), dtype), coefficients)
+            device.upload(np.array(fold(channels), dtype), coefficients)
 
         self._step.add(WhenChanged(epilogue.affine_sources, upload))
         return coefficients
@@ -118,85 +137,21 @@ class ChannelPasses:
 
 def extent_for(epilogue: Epilogue, blob: Blob) -> Extent:
     """Without channels to tell apart, odd image sizes do not stand in the way of packs."""
-    slope = epilogue.activation and epilogue.activation.slope
-    has_channels = epilogue.affines or epilogue.window or isinstance(slope, Blob)
-    return by_channel(blob) if has_channels else as_one_channel(blob)
+    return by_channel(blob) if epilogue.tells_channels_apart else as_one_channel(blob)
 
 
-def bind_stage(
-    stage: Affine | Activation, x: Blob, y: Blob, epilogue: Epilogue, kept: Blob | None = None
-) -> Step:
-    """y = the stage and then the epilogue, of x. Only a window can follow an activation."""
-    if isinstance(stage, Activation):
-        epilogue = replace(epilogue, activation=stage)
-    else:
-        epilogue = replace(epilogue, affines=(stage, *epilogue.affines))
-    return bind_affine(extent_for(epilogue, x), x, y, epilogue, kept=kept)
+def bind_stage(stage: Affine | Activation, site: Site[Any], kept: Blob | None = None) -> Step:
+    """The layer's own stage and then the site's epilogue. `kept` gets a copy of the bottom."""
+    x, epilogue = site.bottom[0], site.epilogue.after(stage)
+    extent = extent_for(epilogue, x)
+    return bind_affine(extent, x, site.top[0], epilogue, kept=kept, centred=kept is None)
 
 
-def bind_affine(
-    extent: Extent, x: Blob, y: Blob, epilogue: Epilogue, **operands: Blob | None
-) -> Step:
+def bind_affine(extent: Extent, x: Blob, y: Blob, epilogue: Epilogue, **operands: Any) -> Step:
     """y = the epilogue of `scale` * x + `bias`, and `kept` = x. All three are optional."""
     step = Step("gpu pointwise")
     passes = ChannelPasses(step, extent, x.dtype)
-    passes.transform(step.read(x, DEVICE), y, epilogue, statistics=(None, None), **operands)
-    return step
-
-
-def bind_affine_backward(
-    extent: Extent,
-    top: Blob,
-    bottom: Blob | None,
-    *,
-    scale: Blob | None = None,
-    x: Blob | None = None,
-    bias: Blob | None = None,
-    overwritten: Blob | None = None,
-) -> Step:
-    """Of y = scale * x + bias. `scale` gets a gradient if `x` is given, and `bias` if it is.
-
-    Those are added to the diffs, but for that of the operand which is `overwritten`: a bottom.
-    """
-    step = Step("gpu pointwise")
-    passes, dy = ChannelPasses(step, extent, top.dtype), step.read_diff(top, DEVICE)
-
-    def total_for(operand: Blob | None) -> Any:
-        if operand is None or operand is not overwritten:
-            return optional(step.modify_diff, operand)
-        diff = step.overwrite_diff(operand, DEVICE)
-        step.add(gpu().bind_clear(diff))
-        return diff
-
-    if x or bias:
-        sums, products = total_for(bias), total_for(scale if x else None)
-        passes.add_sums(dy, optional(step.read, x), sums=sums, products=products)
-    if bottom and (scale or bottom is not top):
-        passes.gradient(dy, step.overwrite_diff(bottom, DEVICE), scale=optional(step.read, scale))
-    return step
-
-
-def bind_relu_backward(activation: Activation, top: Blob, bottom: Blob) -> Step:
-    """The slope is not negative, so the top is positive exactly where the bottom was."""
-    step = Step("gpu pointwise")
-    dy, dx = step.read_diff(top, DEVICE), step.overwrite_diff(bottom, DEVICE)
-    passes = ChannelPasses(step, as_one_channel(top), top.dtype)
-    passes.gradient(dy, dx, gate=step.read(top, DEVICE), activation=activation)
-    return step
-
-
-def bind_prelu_backward(
-    slopes: Blob, x: Blob, top: Blob, bottom: Blob | None, *, learns: bool
-) -> Step:
-    """With no `bottom`, no gradient is passed down."""
-    step = Step("gpu pointwise")
-    passes = ChannelPasses(step, by_channel(x) if slopes.shape else as_one_channel(x), x.dtype)
-    dy, gate = step.read_diff(top, DEVICE), step.read(x, DEVICE)
-    if learns:
-        passes.add_sums(dy, gate, products=step.modify_diff(slopes, DEVICE), negative_part=True)
-    if bottom:
-        dx = step.overwrite_diff(bottom, DEVICE)
-        passes.gradient(dy, dx, gate=gate, activation=Activation(slopes))
+    passes.transform(step.read(x, DEVICE), y, epilogue, **operands)
     return step
 
 

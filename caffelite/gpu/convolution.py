@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from caffelite.core.blob import Blob
-from caffelite.core.convolution_geometry import ConvolutionGeometry
-from caffelite.core.epilogue import Epilogue
-from caffelite.core.layer import Blobs, Layer
+from caffelite.core.epilogue import Epilogue, Stages
+from caffelite.core.kernel import Kernel, Site, Target, general_forward
 from caffelite.core.step import Step
 from caffelite.errors import DeviceError
 from caffelite.gpu import channels
 from caffelite.gpu.convolution_methods import Columns, Cudnn, Depthwise, Method, NoPlan
-from caffelite.gpu.program import DEVICE, gpu, optional
+from caffelite.gpu.launcher import DEVICE, gpu, optional
 from caffelite.proto.caffe_pb2 import ConvolutionParameter
+
+if TYPE_CHECKING:
+    from caffelite.layer_types.convolution import ConvolutionLayer
 
 
 class GpuConvolution:
     """Binds one layer's passes, for blobs as they are shaped now."""
 
-    def __init__(
-        self, layer: Layer, geometry: ConvolutionGeometry, bottom: Blobs, top: Blobs
-    ) -> None:
-        self._layer, self._geometry, self._bottom, self._top = layer, geometry, bottom, top
+    def __init__(self, site: Site[ConvolutionLayer]) -> None:
+        self._site, self._layer = site, site.layer
+        self._geometry, self._bottom, self._top = site.layer.geometry, site.bottom, site.top
+        layer = site.layer
         self._weights = layer.blobs[0]
         self._bias = layer.blobs[1] if len(layer.blobs) > 1 else None
 
@@ -36,8 +39,9 @@ class GpuConvolution:
         methods = (kind(self._geometry, *shapes, self._weights.dtype) for kind in kinds)
         return [method for method in methods if method.applies()]
 
-    def fuses(self) -> bool:
-        return len(self._bottom) == 1 and self._geometry.axis == 1 and bool(self._methods())
+    def applies(self) -> bool:
+        can_fuse = len(self._bottom) == 1 and self._geometry.axis == 1
+        return (can_fuse or not self._site.epilogue) and bool(self._methods())
 
     def _first_step(self, bind: Callable[[Method], Step]) -> Step | None:
         for method in self._methods():
@@ -45,17 +49,18 @@ class GpuConvolution:
                 return bind(method)
         return None
 
-    def bind_forward(self, epilogue: Epilogue) -> Step | None:
+    def bind_forward(self) -> Step:
+        epilogue = self._site.epilogue
         step = self._first_step(lambda method: self._forward(method, epilogue))
         if step is None and epilogue:
             raise DeviceError(
                 f"cuDNN has no plan for a bottom of shape {self._bottom[0].shape}, and it is too "
                 "large to unfold. With CAFFELITE_OPTIMIZE=0, this layer runs on the host."
             )
-        return step
+        return step or general_forward(self._site)
 
-    def bind_backward(self, propagate_down: Sequence[bool]) -> Step | None:
-        return self._first_step(lambda method: self._backward(method, propagate_down))
+    def bind_backward(self) -> Step | None:
+        return self._first_step(lambda method: self._backward(method, self._site.propagate_down))
 
     def _forward(self, method: Method, epilogue: Epilogue) -> Step:
         step, geometry = Step(method.name), self._geometry
@@ -110,3 +115,12 @@ class GpuConvolution:
             db=optional(step.modify_diff, bias),
         )
         step.add(call)
+
+
+KERNEL = Kernel(
+    Target.GPU,
+    forward=lambda site: GpuConvolution(site).bind_forward(),
+    backward=lambda site: GpuConvolution(site).bind_backward(),
+    takes=Stages.FIXED,
+    applies=lambda site: GpuConvolution(site).applies(),
+)

@@ -18,7 +18,7 @@ from caffelite import limits
 from caffelite.core.convolution_geometry import ConvolutionGeometry
 from caffelite.core.step import Call
 from caffelite.core.storage import Shape
-from caffelite.gpu.program import Program, gpu
+from caffelite.gpu.launcher import Launcher, gpu
 
 
 class NoPlan(Exception):
@@ -116,7 +116,7 @@ class Depthwise(Method):
 
     def _each(self, kernel: str, source: Any, weights: Any, target: Any) -> Call:
         arguments = self._group, *self._axes, source, weights, target
-        return Program("convolution", self._dtype).for_each(kernel, target.size, *arguments)
+        return Launcher("convolution", self._dtype).for_each(kernel, target.size, *arguments)
 
     def to_grid(self, image: Any, weights: Any, grid: Any) -> Call:
         return self._each("depthwise_to_grid", image, weights, grid)
@@ -125,9 +125,9 @@ class Depthwise(Method):
         return self._each("depthwise_to_image", grid, weights, image)
 
     def add_to_weights(self, image: Any, grid: Any, weights: Any) -> Call:
-        terms, program = grid.size // self._group, Program("convolution", self._dtype)
+        terms, launcher = grid.size // self._group, Launcher("convolution", self._dtype)
         arguments = terms, self._group, *self._axes, image, grid, weights
-        return program.reduction("depthwise_add_to_weights", weights.size, terms, *arguments)
+        return launcher.reduction("depthwise_add_to_weights", weights.size, terms, *arguments)
 
 
 class Columns(Method):
@@ -188,5 +188,5 @@ class Columns(Method):
             )
 
     def _launch(self, kernel: str, unfolding: tuple[Any, ...], source: Any, target: Any) -> Call:
-        program = Program("convolution", self._dtype)
-        return program.for_each(kernel, target.size, *unfolding, source, target)
+        launcher = Launcher("convolution", self._dtype)
+        return launcher.for_each(kernel, target.size, *unfolding, source, target)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from caffelite.core.blob import Blob
+from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Call, Step
-from caffelite.gpu.program import DEVICE, Program, pack_width
+from caffelite.gpu.launcher import DEVICE, Launcher, pack_width
+
+if TYPE_CHECKING:
+    from caffelite.layer_types._elementwise import ElementwiseLayer
 
 # Every expression is a `real`; truth is 1 or 0.
 _C_FORMS: dict[Callable[..., Any], str] = {
@@ -82,18 +86,21 @@ def _launch(formula: Formula, kernel: str, like: Blob, *arrays: Any) -> Call:
     with np.errstate(over="ignore"):
         values = np.void(np.array(constants, like.dtype).tobytes())
     width = pack_width(like.count)
-    program = Program("formula", like.dtype, width, **macros)
-    return program.for_each(kernel, like.count // width, values, *arrays)
+    launcher = Launcher("formula", like.dtype, width, **macros)
+    return launcher.for_each(kernel, like.count // width, values, *arrays)
 
 
-def bind_forward(formula: Formula, bottom: Blob, top: Blob) -> Step:
-    step = Step("gpu formula")
+def _forward(site: Site[ElementwiseLayer]) -> Step:
+    step, (bottom,), (top,) = Step("gpu formula"), site.bottom, site.top
     x, y = step.read(bottom, DEVICE), step.overwrite(top, DEVICE)
-    return step.add(_launch(formula, "formula_forward", top, x, y))
+    return step.add(_launch(site.layer, "formula_forward", top, x, y))
 
 
-def bind_backward(formula: Formula, known: Blob, top: Blob, bottom: Blob) -> Step:
-    """`known` is the blob that the derivative is an expression of."""
-    step = Step("gpu formula")
+def bind_backward(site: Site[ElementwiseLayer]) -> Step:
+    step, (bottom,), (top,) = Step("gpu formula"), site.bottom, site.top
+    known = step.read(top if site.layer.backward_reads_top else bottom, DEVICE)
     dy, dx = step.read_diff(top, DEVICE), step.overwrite_diff(bottom, DEVICE)
-    return step.add(_launch(formula, "formula_backward", top, step.read(known, DEVICE), dy, dx))
+    return step.add(_launch(site.layer, "formula_backward", top, known, dy, dx))
+
+
+KERNEL = Kernel(Target.GPU, _forward, bind_backward)

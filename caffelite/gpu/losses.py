@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from caffelite.core.blob import Blob
+from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.gpu.alarms import Alarms, Complaints
 from caffelite.gpu.channels import by_channel
-from caffelite.gpu.program import DEVICE, Program, gpu, optional, team_size
+from caffelite.gpu.launcher import DEVICE, Launcher, gpu, optional, team_size
 
-Blobs = Sequence[Blob]
+if TYPE_CHECKING:
+    from caffelite.layer_types.accuracy import AccuracyLayer
+    from caffelite.layer_types.sigmoid_loss import SigmoidCrossEntropyLossLayer
+    from caffelite.layer_types.softmax_losses import SoftmaxWithLossLayer
 
 
 def _ignored(label: int | None) -> np.float64:
@@ -37,29 +40,29 @@ class LabelledLoss:
 
     def _add_sum(self, step: Step, kernel: str, terms: int, loss: Blob, *arguments: Any) -> Step:
         alarms, total = Alarms(self.complaints), step.overwrite(loss, DEVICE)
-        program = Program("losses", loss.dtype)
-        step.add(program.reduction(kernel, 1, terms, terms, *arguments, alarms.words, total))
+        launcher = Launcher("losses", loss.dtype)
+        step.add(launcher.reduction(kernel, 1, terms, terms, *arguments, alarms.words, total))
         return step.add(alarms.arm)
 
     def _counted(self, step: Step, labels: Blob) -> Any:
         if self.divisor:
             return None
-        counted, program = gpu().empty((1,), np.float64), Program("losses", labels.dtype)
+        counted, launcher = gpu().empty((1,), np.float64), Launcher("losses", labels.dtype)
         arguments = labels.count, step.read(labels, DEVICE), _ignored(self.ignore_label), counted
-        step.add(program.reduction("count_labels", 1, labels.count, *arguments))
+        step.add(launcher.reduction("count_labels", 1, labels.count, *arguments))
         return counted
 
 
 class SigmoidLoss(LabelledLoss):
-    def bind_forward(self, bottom: Blobs, top: Blob) -> Step:
-        step = Step("gpu loss")
+    def bind_forward(self, site: Site[Any]) -> Step:
+        step, bottom, (top,) = Step("gpu loss"), site.bottom, site.top
         x, targets = (step.read(blob, DEVICE) for blob in bottom)
         return self._add_sum(step, "sigmoid_loss", x.size, top, x, targets, *self._settings)
 
-    def bind_backward(self, top: Blob, bottom: Blobs) -> Step:
-        step = Step("gpu loss")
+    def bind_backward(self, site: Site[Any]) -> Step:
+        step, bottom, (top,) = Step("gpu loss"), site.bottom, site.top
         x, targets = (step.read(blob, DEVICE) for blob in bottom)
-        launch = Program("losses", top.dtype).for_each(
+        launch = Launcher("losses", top.dtype).for_each(
             "sigmoid_loss_gradient",
             *(x.size, x, targets, *self._settings, self._counted(step, bottom[1])),
             *(step.read_diff(top, DEVICE), step.overwrite_diff(bottom[0], DEVICE)),
@@ -76,7 +79,8 @@ class SoftmaxLoss(LabelledLoss):
     def _weights(self) -> Any:
         return None if self.class_weights is None else gpu().constant(self.class_weights)
 
-    def bind_forward(self, bottom: Blobs, top: Blobs) -> Step:
+    def bind_forward(self, site: Site[Any]) -> Step:
+        bottom, top = site.bottom, site.top
         step, (_, classes, inner) = Step("gpu loss"), by_channel(bottom[0], self.axis)
         scores, labels = (step.read(blob, DEVICE) for blob in bottom)
         p = step.overwrite(self.probabilities, DEVICE)
@@ -86,10 +90,11 @@ class SoftmaxLoss(LabelledLoss):
         arguments = classes, inner, p, labels, *self._settings, self._weights()
         return self._add_sum(step, "class_loss", labels.size, top[0], *arguments)
 
-    def bind_backward(self, top: Blobs, bottom: Blobs) -> Step:
+    def bind_backward(self, site: Site[Any]) -> Step:
+        bottom, top = site.bottom, site.top
         step, (_, classes, inner) = Step("gpu loss"), by_channel(bottom[0], self.axis)
         p, dx = step.read(self.probabilities, DEVICE), step.overwrite_diff(bottom[0], DEVICE)
-        launch = Program("losses", top[0].dtype).for_each(
+        launch = Launcher("losses", top[0].dtype).for_each(
             "class_loss_gradient",
             *(p.size, classes, inner, p, step.read(bottom[1], DEVICE), *self._settings),
             *(self._counted(step, bottom[1]), self._weights(), step.read_diff(top[0], DEVICE), dx),
@@ -101,47 +106,68 @@ class SoftmaxLoss(LabelledLoss):
         return step
 
 
-def bind_euclidean(bottom: Blobs, top: Blob, divisor: int) -> Step:
+def _euclidean(site: Site[Any]) -> Step:
+    bottom, (top,) = site.bottom, site.top
     step = Step("gpu loss")
     a, b = (step.read(blob, DEVICE) for blob in bottom)
-    arguments = a.size, a, b, np.float64(divisor), step.overwrite(top, DEVICE)
-    return step.add(Program("losses", top.dtype).reduction("euclidean_loss", 1, a.size, *arguments))
+    arguments = a.size, a, b, _twice_the_batch(bottom[0]), step.overwrite(top, DEVICE)
+    return step.add(
+        Launcher("losses", top.dtype).reduction("euclidean_loss", 1, a.size, *arguments)
+    )
 
 
-def bind_euclidean_backward(
-    top: Blob, propagate_down: Sequence[bool], bottom: Blobs, divisor: int
-) -> Step:
+def _euclidean_backward(site: Site[Any]) -> Step:
+    bottom, (top,), propagate_down = site.bottom, site.top, site.propagate_down
     step = Step("gpu loss")
     a, b = (step.read(blob, DEVICE) for blob in bottom)
     wanted = [blob if flag else None for blob, flag in zip(bottom, propagate_down, strict=True)]
-    launch = Program("losses", top.dtype).for_each(
+    launch = Launcher("losses", top.dtype).for_each(
         "euclidean_loss_gradient",
-        *(a.size, a, b, np.float64(divisor), step.read_diff(top, DEVICE)),
+        *(a.size, a, b, _twice_the_batch(bottom[0]), step.read_diff(top, DEVICE)),
         *(optional(step.overwrite_diff, blob) for blob in wanted),
     )
     return step.add(launch)
 
 
-def bind_accuracy(
-    bottom: Blobs,
-    top: Blobs,
-    axis: int,
-    top_k: int,
-    ignore_label: int | None,
-    complaints: Complaints,
-) -> Step:
-    step, program = Step("gpu accuracy"), Program("losses", top[0].dtype)
+def _twice_the_batch(blob: Blob) -> np.float64:
+    return np.float64(2 * math.prod(blob.shape[:1]))
+
+
+def _accuracy(site: Site[AccuracyLayer]) -> Step:
+    layer, bottom, top = site.layer, site.bottom, site.top
+    step, launcher = Step("gpu accuracy"), Launcher("losses", top[0].dtype)
     scores, labels = (step.read(blob, DEVICE) for blob in bottom)
-    _, classes, inner = by_channel(bottom[0], axis)
+    _, classes, inner = by_channel(bottom[0], layer.axis)
     team = team_size(classes) if inner == 1 else 1  # Either way, neighbours read neighbours.
-    alarms = Alarms(complaints)
+    alarms = Alarms(layer.labels.complaints(classes))
     tallies = gpu().zeros((classes, 2), np.uint32) if len(top) > 1 else None
-    launch = program.reduction(
+    launch = launcher.reduction(
         *("accuracy", 1, scores.size, labels.size, team, classes, inner, scores, labels),
-        *(_ignored(ignore_label), top_k, alarms.words, tallies, step.overwrite(top[0], DEVICE)),
+        *(
+            _ignored(layer.labels.ignored),
+            layer.top_k,
+            alarms.words,
+            tallies,
+            step.overwrite(top[0], DEVICE),
+        ),
     )
     step.add(launch).add(alarms.arm)
     for blob in top[1:]:
         shares = step.overwrite(blob, DEVICE)
-        step.add(program.for_each("class_accuracies", classes, tallies, shares))
+        step.add(launcher.for_each("class_accuracies", classes, tallies, shares))
     return step
+
+
+def _labelled_forward(site: Site[SigmoidCrossEntropyLossLayer | SoftmaxWithLossLayer]) -> Step:
+    return site.layer.gpu_loss(site.bottom).bind_forward(site)
+
+
+def _labelled_backward(
+    site: Site[SigmoidCrossEntropyLossLayer | SoftmaxWithLossLayer],
+) -> Step | None:
+    return site.layer.gpu_loss(site.bottom).bind_backward(site) if site.below else None
+
+
+LABELLED = Kernel(Target.GPU, _labelled_forward, _labelled_backward)
+EUCLIDEAN = Kernel(Target.GPU, _euclidean, _euclidean_backward)
+ACCURACY = Kernel(Target.GPU, _accuracy)

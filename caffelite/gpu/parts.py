@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from caffelite.core.blob import Blob
+from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Step
-from caffelite.gpu.program import DEVICE, Program, gpu, pack_width
+from caffelite.gpu.launcher import DEVICE, Launcher, gpu, pack_width
+
+if TYPE_CHECKING:
+    from caffelite.layer_types.concat import PartitionLayer
+    from caffelite.layer_types.crop import CropLayer
 
 
-def bind_partition(
+def _partition(
     whole: Blob,
     parts: Sequence[Blob],
     axis: int,
@@ -32,13 +38,14 @@ def bind_partition(
             width = pack_width(length, whole_length, start)
             sizes = (size // width for size in (part.count, length, whole_length, start))
             arrays = (read(part, DEVICE), joined) if join else (joined, write(part, DEVICE))
-            program = Program("parts", whole.dtype, width)
-            step.add(program.for_each("copy_rows", *sizes, join, *arrays))
+            launcher = Launcher("parts", whole.dtype, width)
+            step.add(launcher.for_each("copy_rows", *sizes, join, *arrays))
         start += length
     return step
 
 
-def bind_crop(bottom: Blob, top: Blob, offsets: Sequence[int], *, backward: bool) -> Step:
+def _crop(site: Site[CropLayer], *, backward: bool = False) -> Step:
+    bottom, (top,), offsets = site.bottom[0], site.top, site.layer.offsets
     step, rank = Step("gpu copy"), len(top.shape)
     strides = [math.prod(bottom.shape[axis + 1 :]) for axis in range(rank)]
     start = sum(offset * stride for offset, stride in zip(offsets, strides, strict=True))
@@ -48,5 +55,27 @@ def bind_crop(bottom: Blob, top: Blob, offsets: Sequence[int], *, backward: bool
         step.add(gpu().bind_clear(arrays[1]))
     else:
         arrays = step.read(bottom, DEVICE), step.overwrite(top, DEVICE)
-    program = Program("parts", top.dtype)
-    return step.add(program.for_each("copy_box", top.count, rank, axes, start, backward, *arrays))
+    launcher = Launcher("parts", top.dtype)
+    return step.add(launcher.for_each("copy_box", top.count, rank, axes, start, backward, *arrays))
+
+
+def _concat(site: Site[PartitionLayer]) -> Step:
+    return _partition(site.top[0], site.bottom, site.layer.axis, join=True, skip=site.written)
+
+
+def _concat_backward(site: Site[PartitionLayer]) -> Step:
+    skip = site.without_gradient
+    return _partition(site.top[0], site.bottom, site.layer.axis, join=False, diff=True, skip=skip)
+
+
+def _slice(site: Site[PartitionLayer]) -> Step:
+    return _partition(site.bottom[0], site.top, site.layer.axis, join=False)
+
+
+def _slice_backward(site: Site[PartitionLayer]) -> Step:
+    return _partition(site.bottom[0], site.top, site.layer.axis, join=True, diff=True)
+
+
+CONCAT = Kernel(Target.GPU, _concat, _concat_backward)
+SLICE = Kernel(Target.GPU, _slice, _slice_backward)
+CROP = Kernel(Target.GPU, _crop, lambda site: _crop(site, backward=True) if site.below else None)

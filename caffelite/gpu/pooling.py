@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from caffelite.core.blob import Blob
+from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.pooling_geometry import PoolingGeometry
 from caffelite.core.step import Step
-from caffelite.gpu.program import DEVICE, Program, optional, team_size
+from caffelite.gpu.launcher import DEVICE, Launcher, optional, team_size
+
+if TYPE_CHECKING:
+    from caffelite.layer_types.pooling import PoolingLayer
 
 
 def _axes(geometry: PoolingGeometry, bottom: Blob, top: Blob) -> list[tuple[int, ...]]:
@@ -16,20 +20,15 @@ def _axes(geometry: PoolingGeometry, bottom: Blob, top: Blob) -> list[tuple[int,
     return list(zip(*sizes, strict=True))
 
 
-def bind_forward(
-    geometry: PoolingGeometry,
-    bottom: Blob,
-    top: Sequence[Blob],
-    *,
-    average: bool,
-    argmax: Blob | None,
-) -> Step:
+def _forward(site: Site[PoolingLayer]) -> Step:
+    (bottom,), top, geometry = site.bottom, site.top, site.layer.geometry
+    average, argmax = site.layer.averages, site.layer.wanted_argmax(top)
     step, team = Step("gpu pooling"), team_size(math.prod(geometry.kernel))
     arrays = [step.read(bottom, DEVICE), step.overwrite(top[0], DEVICE)]
     if not average:
         mask = top[1] if len(top) > 1 else None
         arrays += [optional(step.overwrite, argmax), optional(step.overwrite, mask)]
-    launch = Program("pooling", bottom.dtype).for_each(
+    launch = Launcher("pooling", bottom.dtype).for_each(
         "average_pool" if average else "max_pool",
         top[0].count,
         *(team, *_axes(geometry, bottom, top[0]), *arrays),
@@ -38,10 +37,14 @@ def bind_forward(
     return step.add(launch)
 
 
-def bind_backward(geometry: PoolingGeometry, top: Blob, bottom: Blob, argmax: Blob | None) -> Step:
-    """Of MAX pooling if there is an `argmax`, otherwise of AVE."""
+def _backward(site: Site[PoolingLayer]) -> Step:
+    (bottom,), top, geometry = site.bottom, site.top[0], site.layer.geometry
+    argmax = None if site.layer.averages else site.layer.argmax
     step = Step("gpu pooling")
     dy, dx = step.read_diff(top, DEVICE), step.overwrite_diff(bottom, DEVICE)
     arguments = *_axes(geometry, bottom, top), dy, optional(step.read, argmax), dx
-    program = Program("pooling", bottom.dtype)
-    return step.add(program.for_each("pool_gradient", bottom.count, *arguments))
+    launcher = Launcher("pooling", bottom.dtype)
+    return step.add(launcher.for_each("pool_gradient", bottom.count, *arguments))
+
+
+KERNEL = Kernel(Target.GPU, _forward, _backward, applies=lambda s: not s.layer.is_stochastic)

@@ -10,7 +10,7 @@ import numpy as np
 from caffelite.core.blob import Blob
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
-from caffelite.gpu.program import DEVICE, THREADS, Program, gpu, refreshing
+from caffelite.gpu.launcher import DEVICE, THREADS, Launcher, gpu, refreshing
 
 _RULES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
 _PIECE = np.dtype([("arrays", "u8", 4), ("multipliers", "f8", 2), ("count", "u8")])
@@ -46,8 +46,8 @@ def bind_clear(blobs: Sequence[Blob]) -> Step:
     for blob in blobs:
         pieces.add(step.overwrite_diff(blob, DEVICE))
     if pieces:
-        program = Program("solver", blobs[0].dtype)
-        step.add(program.for_each("clear_diffs", len(pieces), pieces.upload(), team=THREADS))
+        launcher = Launcher("solver", blobs[0].dtype)
+        step.add(launcher.for_each("clear_diffs", len(pieces), pieces.upload(), team=THREADS))
     return step
 
 
@@ -70,19 +70,19 @@ def bind_update(
         pieces.add(step.modify_diff(blob, DEVICE), *arrays, lr=lr, decay=decay)
     if not pieces:
         return step
-    program = Program("solver", parameters[0][0].dtype)
-    norm = _add_norm(step, program, clipped) if clipped else None
+    launcher = Launcher("solver", parameters[0][0].dtype)
+    norm = _add_norm(step, launcher, clipped) if clipped else None
     live = factors.view([("values", np.float64, len(factors))]).reshape(())
     arguments = len(pieces), pieces.upload(), _RULES.index(rule), l1, live, norm, diverged
-    return step.add(program.for_each("update", *arguments, team=THREADS))
+    return step.add(launcher.for_each("update", *arguments, team=THREADS))
 
 
-def _add_norm(step: Step, program: Program, blobs: Sequence[Blob]) -> Any:
+def _add_norm(step: Step, launcher: Launcher, blobs: Sequence[Blob]) -> Any:
     pieces, norm = _Pieces(), gpu().empty((1,), np.float64)
     for blob in blobs:
         pieces.add(step.read_diff(blob, DEVICE))
     terms = sum(blob.count for blob in blobs)
-    step.add(program.reduction("gradient_norm", 1, terms, len(pieces), pieces.upload(), norm))
+    step.add(launcher.reduction("gradient_norm", 1, terms, len(pieces), pieces.upload(), norm))
     return norm
 
 
@@ -110,9 +110,9 @@ class LossJournal:
         for top, weight in tops:
             if top.count:
                 arguments = top.count, step.read(top, DEVICE), np.float64(weight), entry
-                program = Program("solver", top.dtype)
+                launcher = Launcher("solver", top.dtype)
                 results = self._losses, self.diverged
-                launch = program.reduction("add_loss", 1, top.count, *arguments, *results)
+                launch = launcher.reduction("add_loss", 1, top.count, *arguments, *results)
                 step.add(refreshing(entry, lambda: self.length, launch))
         return step
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import ClassVar
 
-from caffelite.core.epilogue import Epilogue
+from caffelite.core.footprint import POINT, Footprint
+from caffelite.core.kernel import Kernels
 from caffelite.core.layer import Blobs, Layer
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.gpu import formula
 
@@ -19,6 +20,8 @@ class ElementwiseLayer(Layer):
     """
 
     num_bottoms = num_tops = 1
+    is_pure = True
+    kernels: ClassVar[Kernels] = (formula.KERNEL,)
 
     def function(self, x: Array, /) -> Array:
         raise NotImplementedError
@@ -44,11 +47,5 @@ class ElementwiseLayer(Layer):
             dx = top[0].read_diff() * self.derivative(known.read())
             bottom[0].overwrite_diff()[...] = dx
 
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return formula.bind_forward(self, bottom[0], top[0])
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        known = top[0] if self.backward_reads_top else bottom[0]
-        return formula.bind_backward(self, known, top[0], bottom[0]) if propagate_down[0] else None
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT

@@ -13,6 +13,7 @@ class InputKeepingLayer(Layer):
     num_tops = 1
     runs_in_place = True
     backward_reads_top = False
+    is_pure = True
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         self.kept_input = Blob(dtype=self.dtype)
@@ -24,8 +25,10 @@ class InputKeepingLayer(Layer):
     def backward_reads_input(self, bottom: Blobs) -> bool:
         return self.needs_backward
 
-    def keeps_input(self, bottom: Blobs, top: Blobs) -> bool:
-        return top[0] is bottom[0] and self.backward_reads_input(bottom)
+    def input_keeper(self, bottom: Blobs, top: Blobs) -> Blob | None:
+        """Where forward has to save x, if anywhere."""
+        is_lost = top[0] is bottom[0] and self.backward_reads_input(bottom)
+        return self.kept_input if is_lost else None
 
     def input_blob(self, bottom: Blobs, top: Blobs) -> Blob:
         """Where backward finds x."""
@@ -34,6 +37,6 @@ class InputKeepingLayer(Layer):
     def read_and_keep(self, bottom: Blobs, top: Blobs) -> Array:
         """x, for forward."""
         x = bottom[0].read()
-        if self.keeps_input(bottom, top):
-            self.kept_input.overwrite()[...] = x
+        if kept := self.input_keeper(bottom, top):
+            kept.overwrite()[...] = x
         return x

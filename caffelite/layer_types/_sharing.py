@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from caffelite.core.epilogue import NO_EPILOGUE, Epilogue
 from caffelite.core.layer import BlobCount, Blobs, Layer
-from caffelite.core.step import Step, copy_step
 
 
 class SharingLayer(Layer):
@@ -17,18 +15,10 @@ class SharingLayer(Layer):
     num_tops: BlobCount = 1
     shares_bottom_data = True
     backward_reads_top = False
+    is_pure = True
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         for index, blob in enumerate(top):
             blob.reshape_like(bottom[0])
             if self.shares_bottom_data and index not in self.copied_tops:
                 blob.share_data(bottom[0])
-
-    def bind_forward(self, bottom: Blobs, top: Blobs, epilogue: Epilogue = NO_EPILOGUE) -> Step:
-        if not self.shares_bottom_data:
-            return super().bind_forward(bottom, top, epilogue)
-        separate = [blob for blob in top if blob.data_storage is not bottom[0].data_storage]
-        step = Step("copy" if separate else "shared")
-        for blob in separate:
-            step.add(copy_step(bottom[0], blob))
-        return step

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
-from caffelite.gpu.losses import bind_accuracy
+from caffelite.gpu import losses as gpu
 from caffelite.layer_types._axes import around
 from caffelite.layer_types._indices import ClassLabels
 
@@ -28,6 +26,7 @@ class AccuracyLayer(Layer):
     num_bottoms = 2
     num_tops = (1, 2)
     backward_reads_top = False
+    kernels = (gpu.ACCURACY,)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.accuracy_param
@@ -56,10 +55,6 @@ class AccuracyLayer(Layer):
 
     def allows_force_backward(self, bottom_index: int) -> bool:
         return False
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        ignored, complaints = self.labels.ignored, self.labels.complaints(self.labels.classes)
-        return bind_accuracy(bottom, top, self.axis, self.top_k, ignored, complaints)
 
 
 def _ranks(scores: Array, classes: Array) -> Array:

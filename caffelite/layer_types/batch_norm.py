@@ -6,20 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite.core import context
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Affine, Epilogue, Stage
+from caffelite.core.epilogue import Affine, Stage
 from caffelite.core.fillers import make_param
+from caffelite.core.footprint import POINT, Footprint
+from caffelite.core.kernel import Site
 from caffelite.core.layer import Blobs, Layer, Phase
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import batch_norm as gpu
-from caffelite.gpu import channels as gpu_channels
 from caffelite.layer_types._axes import around, extent, require_axes
 from caffelite.proto.caffe_pb2 import LayerParameter
-from caffelite.simd import batch_norm, stages
+from caffelite.simd import batch_norm as simd
 
 
 @register("BatchNorm")
@@ -38,6 +37,7 @@ class BatchNormLayer(Layer):
     runs_in_place = True
     backward_reads_top = False  # It keeps a copy itself, so that it can still fuse; see `kept_top`.
     frozen_params = frozenset({0, 1, 2})
+    kernels = (gpu.STORED, gpu.BATCH, simd.STORED, simd.BATCH)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)
@@ -45,7 +45,7 @@ class BatchNormLayer(Layer):
         self.eps, self.fraction = settings.eps, settings.moving_average_fraction
         chosen = settings.HasField("use_global_stats")
         self.use_global_stats = settings.use_global_stats if chosen else self.phase == Phase.TEST
-        self.keeps_stage_inputs = not self.use_global_stats
+        self.is_pure = self.use_global_stats
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         if not self.eps >= 0:
@@ -120,10 +120,10 @@ class BatchNormLayer(Layer):
         return per_channel.astype(self.dtype)[:, None]
 
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
-        return self._stage if self.use_global_stats and len(bottom[0].shape) > 1 else None
+        return self.stage if self.use_global_stats and len(bottom[0].shape) > 1 else None
 
     @property
-    def _stage(self) -> Affine:
+    def stage(self) -> Affine:
         return Affine(tuple(self.blobs), self.coefficients)
 
     def coefficients(self) -> tuple[Array, Array]:
@@ -131,56 +131,28 @@ class BatchNormLayer(Layer):
         mean, inverse_std = self.global_statistics()
         return inverse_std, -mean * inverse_std
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        # Without backward the planner may defer the top, and computing it later would learn twice.
-        may_fuse = self.use_global_stats or self.needs_backward
-        return may_fuse and len(bottom[0].shape) > 1 and batch_norm.fuses(epilogue)
+    def normalizes_batch_with(self, site: Site[Layer]) -> bool:
+        """Whether a kernel can take the batch's statistics and apply this site's epilogue.
 
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        if not self.use_global_stats:
-            return batch_norm.bind_forward(bottom[0], top[0], epilogue, self.learn, self.kept_top)
-        if len(bottom[0].shape) < 2:
-            return None
-        return stages.bind_stage(self._stage, bottom[0], top[0], epilogue)
+        Only the normalized values are kept, so only a first stage can be one that learns.
+        """
+        epilogue, has_channels = site.epilogue, len(site.top[0].shape) > 1
+        fits = has_channels and not any(affine.learned for affine in epilogue.affines[1:])
+        return not self.use_global_stats and (fits or not epilogue)
 
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not propagate_down[0]:
-            return None
-        if self.use_global_stats:
-            return batch_norm.bind_global_backward(top[0], bottom[0], self.global_statistics)
-        return batch_norm.bind_backward(
-            top[0], bottom[0], self.kept_top or top[0], self.inverse_std
+    def can_run_backward_through(self, site: Site[Layer]) -> bool:
+        """The kernels can also undo an epilogue of at most a Scale that learns, and a ReLU."""
+        epilogue, activation = site.epilogue, site.epilogue.activation
+        fits = (
+            self.kept_top is not None
+            and not (epilogue.residual or epilogue.into)
+            and len(epilogue.affines) == bool(epilogue.first_learned)
+            and not (activation and isinstance(activation.slope, Blob))
         )
+        return site.propagate_down[0] and (fits or not epilogue)
 
-    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return self.fuses_simd(bottom, top, epilogue)
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        if self.use_global_stats:
-            return gpu_channels.bind_stage(self._stage, bottom[0], top[0], epilogue)
-        return gpu.bind_forward(self, bottom[0], top[0], epilogue)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not propagate_down[0]:
-            return None
-        if self.use_global_stats:
-            return gpu.bind_global_backward(self._stage, top[0], bottom[0])
-        return gpu.bind_backward(self, top[0], bottom[0])
-
-    def bind_fused_backward(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs, epilogue: Epilogue
-    ) -> Step | None:
-        if not (self.kept_top and propagate_down[0] and batch_norm.fuses_backward(epilogue)):
-            return None
-        if context.mode.device is not None:
-            return gpu.bind_backward(self, top[0], bottom[0], epilogue)
-        return batch_norm.bind_backward(
-            top[0], bottom[0], self.kept_top, self.inverse_std, epilogue
-        )
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT
 
 
 def _channel_mean(values: Array) -> Array:

@@ -7,18 +7,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite.core import context
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import ChannelRange, Epilogue, Stage
+from caffelite.core.epilogue import ChannelRange, Stage
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
-from caffelite.core.storage import Form, Shape
+from caffelite.core.storage import Shape
 from caffelite.errors import DefinitionError, ShapeError
-from caffelite.gpu.parts import bind_partition
+from caffelite.gpu import parts as gpu
 from caffelite.layer_types._axes import along
 from caffelite.proto.caffe_pb2 import ConcatParameter, SliceParameter
-from caffelite.simd import concat
+from caffelite.simd import concat as simd
 
 
 class PartitionLayer(Layer):
@@ -27,6 +26,7 @@ class PartitionLayer(Layer):
     backward_reads_top = False
     axis: int
     bounds: list[int]  # Part k runs from bounds[k] to bounds[k + 1].
+    is_pure = True
 
     def part(self, index: int) -> tuple[slice, ...]:
         return along(self.axis, self.bounds[index], self.bounds[index + 1])
@@ -34,9 +34,8 @@ class PartitionLayer(Layer):
     def _resized(self, shape: Shape, size: int) -> Shape:
         return (*shape[: self.axis], size, *shape[self.axis + 1 :])
 
-    def _is_channels_last(self, blobs: Blobs) -> bool:
-        """Whether some values are in that form already."""
-        return any(blob.form is Form.CHANNELS_LAST for blob in blobs)
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return None if axis == self.axis else POINT
 
 
 @register("Concat")
@@ -45,6 +44,7 @@ class ConcatLayer(PartitionLayer):
 
     num_bottoms = (1, None)
     num_tops = 1
+    kernels = (gpu.CONCAT, simd.CONCAT)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         self.axis = _chosen_axis(bottom[0], self.param.concat_param, "concat_dim")
@@ -70,33 +70,6 @@ class ConcatLayer(PartitionLayer):
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
         return ChannelRange(top[0], self.bounds[index]) if self.axis == 1 else None
 
-    def bind_forward_rest(self, bottom: Blobs, top: Blobs, written: frozenset[int]) -> Step:
-        if context.mode.device is not None:
-            return bind_partition(top[0], bottom, self.axis, join=True, skip=written)
-        return concat.bind_join(bottom, top[0], self.axis, skip=written)
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return (
-            concat.bind_join(bottom, top[0], self.axis) if self._is_channels_last(bottom) else None
-        )
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not self._is_channels_last(top):
-            return None
-        unwanted = [index for index, wanted in enumerate(propagate_down) if not wanted]
-        return concat.bind_cut(top[0], bottom, self.axis, diff=True, skip=unwanted)
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return bind_partition(top[0], bottom, self.axis, join=True)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        unwanted = [index for index, wanted in enumerate(propagate_down) if not wanted]
-        return bind_partition(top[0], bottom, self.axis, join=False, diff=True, skip=unwanted)
-
 
 @register("Slice")
 class SliceLayer(PartitionLayer):
@@ -107,6 +80,7 @@ class SliceLayer(PartitionLayer):
 
     num_bottoms = 1
     num_tops = (1, None)
+    kernels = (gpu.SLICE, simd.SLICE)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         self.axis = _chosen_axis(bottom[0], self.param.slice_param, "slice_dim")
@@ -141,28 +115,6 @@ class SliceLayer(PartitionLayer):
         if propagate_down[0]:
             parts = [blob.read_diff() for blob in top]
             np.concatenate(parts, self.axis, out=bottom[0].overwrite_diff())
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return (
-            concat.bind_cut(bottom[0], top, self.axis) if self._is_channels_last(bottom) else None
-        )
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not (propagate_down[0] and self._is_channels_last(bottom)):
-            return None
-        return concat.bind_join(top, bottom[0], self.axis, diff=True)
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return bind_partition(bottom[0], top, self.axis, join=False)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not propagate_down[0]:
-            return None
-        return bind_partition(bottom[0], top, self.axis, join=True, diff=True)
 
 
 def _chosen_axis(blob: Blob, settings: ConcatParameter | SliceParameter, old_name: str) -> int:

@@ -6,19 +6,17 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar
 
-from caffelite.core.blob import Blob
 from caffelite.core.convolution_geometry import ConvolutionGeometry, SlidingWindow
-from caffelite.core.epilogue import Epilogue
 from caffelite.core.fillers import make_param
-from caffelite.core.layer import Blobs, Layer, Link
+from caffelite.core.footprint import POINT, Footprint
+from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import ShapeError
-from caffelite.gpu.convolution import GpuConvolution
+from caffelite.gpu import convolution as gpu
 from caffelite.layer_types._general_convolution import GeneralConvolution
-from caffelite.simd.convolution import ConvolutionBinder
-from caffelite.simd.separable import bind_separable, separable_length
+from caffelite.simd import convolution as simd
+from caffelite.simd import separable
 
 _SETTINGS = ("convolution_param", *(f"convolution_param.hole{axis}" for axis in ("", "_h", "_w")))
 
@@ -37,6 +35,8 @@ class ConvolutionLayer(Layer):
     backward_reads_top = False
     transposed: ClassVar[bool] = False
     reads_settings = _SETTINGS
+    is_pure = True
+    kernels = (gpu.KERNEL, simd.KERNEL, separable.KERNEL)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.convolution_param
@@ -51,7 +51,7 @@ class ConvolutionLayer(Layer):
         make_param(self, self.geometry.weight_shape, param.weight_filler)
         if param.bias_term:
             make_param(self, (num_output,), param.bias_filler)
-        self._simd = ConvolutionBinder(self.geometry)
+        self.binder = simd.ConvolutionBinder(self.geometry)
 
     def outputs_and_groups(self, channels: int) -> tuple[int, int]:
         """`num_output` and `group`, which some forks derive from the bottom's channels."""
@@ -85,36 +85,16 @@ class ConvolutionLayer(Layer):
             if propagate:
                 product(dy, self.blobs[0].read(), x.overwrite_diff())
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return self._simd.fuses(bottom)
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return self._simd.forward(self, bottom, top, epilogue)
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return self._simd.backward(self, top, propagate_down, bottom)
-
-    def series_length_simd(self, links: Sequence[Link]) -> int:
-        return separable_length(links, _binders(links))
-
-    def bind_series_simd(self, bottom: Blob, links: Sequence[Link]) -> Step:
-        return bind_separable(bottom, links, _binders(links))
-
-    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return GpuConvolution(self, self.geometry, bottom, top).fuses()
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return GpuConvolution(self, self.geometry, bottom, top).bind_forward(epilogue)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return GpuConvolution(self, self.geometry, bottom, top).bind_backward(propagate_down)
-
     def _by_channel(self, array: Array) -> Array:
         return _as_images(array, self.geometry.axis)
+
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        window, index = self.geometry.window, axis - self.geometry.axis - 1
+        if index < 0:
+            return None if axis == self.geometry.axis else POINT
+        return Footprint(
+            window.stride[index], window.span[index], window.pad[index], self.transposed
+        )
 
 
 @register("Deconvolution")
@@ -135,6 +115,7 @@ class Im2colLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     reads_settings = _SETTINGS
+    is_pure = True
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.convolution_param
@@ -159,16 +140,6 @@ class Im2colLayer(Layer):
             dy, dx = top[0].read_diff(), bottom[0].overwrite_diff()
             dx.fill(0)
             self._patches.col2im(_as_images(dy, self.axis), _as_images(dx, self.axis))
-
-
-def _binders(links: Sequence[Link]) -> list[ConvolutionBinder]:
-    """Those of the convolutions that the series starts with."""
-    binders = []
-    for layer in (link.layer for link in links):
-        if not isinstance(layer, ConvolutionLayer):
-            break
-        binders.append(layer._simd)
-    return binders
 
 
 def _as_images(array: Array, axis: int) -> Array:

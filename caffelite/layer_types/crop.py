@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.errors import DefinitionError, ShapeError
-from caffelite.gpu.parts import bind_crop
+from caffelite.gpu import parts as gpu
 
 
 @register("Crop")
@@ -22,6 +20,8 @@ class CropLayer(Layer):
     num_bottoms = 2
     num_tops = 1
     backward_reads_top = False
+    is_pure = True
+    kernels = (gpu.CROP,)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         shape, model = bottom[0].shape, bottom[1].shape
@@ -55,12 +55,5 @@ class CropLayer(Layer):
     def allows_force_backward(self, bottom_index: int) -> bool:
         return bottom_index == 0
 
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return bind_crop(bottom[0], top[0], self.offsets, backward=False)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not propagate_down[0]:
-            return None
-        return bind_crop(bottom[0], top[0], self.offsets, backward=True)
+    def reads_values_of(self, bottom_index: int) -> bool:
+        return bottom_index == 0

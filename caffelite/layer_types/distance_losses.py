@@ -6,10 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import losses as gpu
@@ -53,6 +51,8 @@ class DistanceLossLayer(LossLayer):
 class EuclideanLossLayer(DistanceLossLayer):
     """loss = sum of (a - b)^2 / (2 N), for two bottoms of N items with equally many values."""
 
+    kernels = (gpu.EUCLIDEAN,)
+
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         if self.param.euclidean_loss_param.type != EuclideanLossParameter.L2:
             raise DefinitionError("type L2sqrt comes from DeepLab's fork, and is not implemented")
@@ -62,16 +62,6 @@ class EuclideanLossLayer(DistanceLossLayer):
 
     def item_slopes(self, difference: Array, bottom: Blobs) -> float:
         return 1.0
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return gpu.bind_euclidean(bottom, top[0], 2 * batch_size(bottom[0]))
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return gpu.bind_euclidean_backward(
-            top[0], propagate_down, bottom, 2 * batch_size(bottom[0])
-        )
 
 
 @register("ContrastiveLoss")

@@ -7,16 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffelite._kernels.dropout import keep_mask
-from caffelite.core.epilogue import Epilogue
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Phase
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
-from caffelite.gpu.elementwise import bind_dropout
+from caffelite.gpu import elementwise as gpu
 from caffelite.layer_types._sharing import SharingLayer
 from caffelite.proto.caffe_pb2 import LayerParameter
-from caffelite.simd import dropout
+from caffelite.simd import dropout as simd
 
 
 @register("Dropout")
@@ -29,6 +28,7 @@ class DropoutLayer(SharingLayer):
 
     runs_in_place = True
     reads_settings = ("dropout_param.scale_train", "dropout_param.sample_weights_test")
+    kernels = (gpu.DROPOUT, simd.KERNEL)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)
@@ -42,10 +42,12 @@ class DropoutLayer(SharingLayer):
             self.scale = 1.0 if settings.scale_train else 1 - ratio
         self.ratio = ratio if sampling else 0.0  # Of the elements that this phase drops.
         self.key = 0  # Of the last forward. Backward makes the mask again from it.
+        self.is_pure = not self.ratio
         self.shares_bottom_data = not self.ratio and self.scale == 1
 
     def draw_key(self) -> int:
-        self.key = self.random_stream.next_key()
+        if self.ratio:
+            self.key = self.random_stream.next_key()
         return self.key
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
@@ -63,22 +65,5 @@ class DropoutLayer(SharingLayer):
             keep_mask(self.key, self.ratio, kept)
             target *= kept.reshape(target.shape)
 
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return dropout.bind(bottom[0], top[0], self.ratio, self.scale, self.draw_key, diff=False)
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not propagate_down[0]:
-            return None
-        return dropout.bind(top[0], bottom[0], self.ratio, self.scale, lambda: self.key, diff=True)
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return bind_dropout(bottom[0], top[0], self.ratio, self.scale, self.draw_key, diff=False)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not propagate_down[0]:
-            return None
-        return bind_dropout(top[0], bottom[0], self.ratio, self.scale, lambda: self.key, diff=True)
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Epilogue, Residual, Stage
+from caffelite.core.epilogue import Residual, Stage
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import elementwise as gpu
 from caffelite.proto.caffe_pb2 import EltwiseParameter, LayerParameter
-from caffelite.simd import eltwise
+from caffelite.simd import eltwise as simd
 
 
 @register("Eltwise")
@@ -30,10 +30,13 @@ class EltwiseLayer(Layer):
     num_bottoms = (2, None)
     num_tops = 1
     backward_reads_top = False
+    is_pure = True
+    kernels = (gpu.ELTWISE, simd.KERNEL)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)
         self.operation = param.eltwise_param.operation
+        self.operation_name = EltwiseParameter.EltwiseOp.Name(self.operation)
         self.runs_in_place = self.operation != EltwiseParameter.PROD
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
@@ -89,44 +92,23 @@ class EltwiseLayer(Layer):
         others = (blob.read() for other, blob in enumerate(bottom) if other != index)
         return functools.reduce(np.multiply, others, dy)
 
+    @property
+    def is_plain_sum(self) -> bool:
+        return self.operation == EltwiseParameter.SUM and self.coefficients == (1, 1)
+
+    @property
+    def wanted_winners(self) -> Blob | None:
+        is_wanted = self.operation == EltwiseParameter.MAX and self.needs_backward
+        return self.winners if is_wanted else None
+
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
-        if self.operation != EltwiseParameter.SUM or self.coefficients != (1, 1):
+        if not self.is_plain_sum:
             return None
         other = bottom[1 - index]
         return None if other is top[0] else Residual(other)
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return eltwise.fuses(epilogue)
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        name = EltwiseParameter.EltwiseOp.Name(self.operation)
-        winners = self.winners if name == "MAX" and self.needs_backward else None
-        return eltwise.bind_forward(name, self.coefficients, bottom, top[0], epilogue, winners)
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        name = EltwiseParameter.EltwiseOp.Name(self.operation)
-        return eltwise.bind_backward(
-            name, self.coefficients, top[0], propagate_down, bottom, self.winners
-        )
-
-    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        name = EltwiseParameter.EltwiseOp.Name(self.operation)
-        return gpu.is_plain_sum(name, self.coefficients) and eltwise.fuses(epilogue)
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        name = EltwiseParameter.EltwiseOp.Name(self.operation)
-        winners = self.winners if self.needs_backward else None
-        return gpu.bind_eltwise(name, self.coefficients, bottom, top[0], epilogue, winners)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        name = EltwiseParameter.EltwiseOp.Name(self.operation)
-        return gpu.bind_eltwise_backward(
-            name, self.coefficients, top[0], propagate_down, bottom, self.winners
-        )
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT
 
 
 def _times(coefficient: float, values: Array) -> Array:

@@ -10,9 +10,8 @@ import numpy as np
 
 from caffelite.core.layer import Blobs, describe
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.errors import DefinitionError
-from caffelite.gpu.elementwise import bind_scaled_gradient
+from caffelite.gpu import elementwise as gpu
 from caffelite.layer_types._sharing import SharingLayer
 from caffelite.logs import logger
 
@@ -31,6 +30,7 @@ class GradientScalerLayer(SharingLayer):
 
     runs_in_place = True
     reads_settings = ("gradient_scale_param", "gradient_scaler_param")
+    kernels = (gpu.GRADIENT_SCALER,)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param
@@ -72,10 +72,3 @@ class GradientScalerLayer(SharingLayer):
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
             np.multiply(top[0].read_diff(), self.backward_factor(), out=bottom[0].overwrite_diff())
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not propagate_down[0]:
-            return None
-        return bind_scaled_gradient(top[0], bottom[0], self.backward_factor)

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite.core.epilogue import Epilogue
 from caffelite.core.fillers import make_param
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import inner_product as gpu
@@ -27,6 +26,8 @@ class InnerProductLayer(Layer):
 
     num_bottoms = num_tops = 1
     backward_reads_top = False
+    is_pure = True
+    kernels = (gpu.KERNEL, simd.KERNEL)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.inner_product_param
@@ -69,22 +70,8 @@ class InnerProductLayer(Layer):
             dx = bottom[0].overwrite_diff().reshape(-1, self.num_input)
             np.matmul(dy, self._by_output(self.blobs[0].read()), out=dx)
 
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step:
-        return simd.bind_forward(self, bottom[0], top[0], self.transpose)
-
-    def bind_backward_simd(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> Step:
-        return simd.bind_backward(self, top[0], propagate_down[0], bottom[0], self.transpose)
-
-    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return len(top[0].shape) == 2
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return gpu.bind_forward(self, bottom[0], top[0], epilogue, self.transpose)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return gpu.bind_backward(self, top[0], propagate_down[0], bottom[0], self.transpose)
-
     def _by_output(self, weights: Array) -> Array:
         return weights.T if self.transpose else weights
+
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT if axis < bottom[0].axis(self.param.inner_product_param.axis) else None

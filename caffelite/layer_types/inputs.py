@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeVar
 
-from caffelite.core.epilogue import NO_EPILOGUE, Epilogue
 from caffelite.core.fillers import fill, make_param
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.errors import DefinitionError
 from caffelite.proto.caffe_pb2 import DummyDataParameter, FillerParameter
 
@@ -32,9 +30,6 @@ class InputLayer(Layer):
         if shapes := self.param.input_param.shape:
             for blob, shape in zip(top, _per_top(shapes, "shape", len(top)), strict=True):
                 blob.reshape(shape.dim)
-
-    def bind_forward(self, bottom: Blobs, top: Blobs, epilogue: Epilogue = NO_EPILOGUE) -> Step:
-        return Step("input")
 
 
 @register("DummyData")
@@ -74,6 +69,7 @@ class ParameterLayer(Layer):
     num_bottoms = 0
     num_tops = 1
     backward_reads_top = False
+    is_pure = True
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         make_param(self, self.param.parameter_param.shape.dim, None)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from caffelite.core.epilogue import Epilogue
+from caffelite.core.footprint import Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
 from caffelite.gpu import lrn as gpu
 from caffelite.layer_types._axes import along, require_axes
 from caffelite.proto.caffe_pb2 import LRNParameter
-from caffelite.simd import lrn, stages
+from caffelite.simd import lrn as simd
 
 
 @register("LRN")
@@ -26,6 +25,8 @@ class LRNLayer(Layer):
 
     num_bottoms = num_tops = 1
     backward_reads_top = False
+    is_pure = True
+    kernels = (gpu.KERNEL, simd.KERNEL)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.lrn_param
@@ -67,23 +68,6 @@ class LRNLayer(Layer):
             values = sums
         return values
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return lrn.applies(self) and stages.only_window(epilogue)
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return lrn.bind_forward(self, bottom[0], top[0], epilogue) if lrn.applies(self) else None
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not (propagate_down[0] and lrn.applies(self)):
-            return None
-        return lrn.bind_backward(self, top[0], bottom[0])
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return gpu.bind_forward(self, bottom[0], top[0])
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return gpu.bind_backward(self, top[0], bottom[0]) if propagate_down[0] else None
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        radius = self.radius if axis in self.window_axes else 0
+        return Footprint(extent=2 * radius + 1, pad=radius)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
 from caffelite.core.storage import Array
@@ -23,6 +24,7 @@ class MVNLayer(Layer):
 
     num_bottoms = num_tops = 1
     backward_reads_top = False
+    is_pure = True
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.mvn_param
@@ -52,6 +54,9 @@ class MVNLayer(Layer):
             through_std = np.where(std > 0, _row_means(dx * x) / (std * (std + self.eps)), 0)
             dx = (dx - x * through_std) / (std + self.eps)
         bottom[0].overwrite_diff().reshape(self._matrix)[...] = dx
+
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT if axis == 0 else None
 
 
 def _row_means(matrix: Array) -> Array:

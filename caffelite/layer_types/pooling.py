@@ -7,16 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Epilogue
-from caffelite.core.layer import Blobs, Layer
+from caffelite.core.footprint import POINT, Footprint
+from caffelite.core.layer import Blobs, Layer, Phase
 from caffelite.core.pooling_geometry import PoolingGeometry
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.gpu import pooling as gpu
 from caffelite.layer_types._axes import require_axes
 from caffelite.layer_types._general_pooling import GeneralPooling
 from caffelite.proto.caffe_pb2 import LayerParameter, PoolingParameter
-from caffelite.simd import pooling, stages
+from caffelite.simd import pooling as simd
 
 
 @register("Pooling")
@@ -36,10 +35,14 @@ class PoolingLayer(Layer):
     num_bottoms = 1
     backward_reads_top = False
     reads_settings = ("pooling_param.ceil_mode",)
+    kernels = (gpu.KERNEL, simd.KERNEL)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)
         self.method = param.pooling_param.pool
+        self.averages = self.method == PoolingParameter.AVE
+        self.is_stochastic = self.method == PoolingParameter.STOCHASTIC
+        self.is_pure = not (self.is_stochastic and self.phase == Phase.TRAIN)
         self.num_tops = (1, 2) if self.method == PoolingParameter.MAX else 1
         self.argmax = Blob()  # As `chosen` in GeneralPooling.
 
@@ -60,41 +63,16 @@ class PoolingLayer(Layer):
         if propagate_down[0]:
             self._general.backward(top[0], self.argmax, bottom[0])
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return self.method != PoolingParameter.STOCHASTIC and stages.only_window(epilogue)
+    def wanted_argmax(self, top: Blobs) -> Blob | None:
+        """Where a kernel is to note the maxima, if anything will ask for them."""
+        is_wanted = not self.averages and (self.needs_backward or len(top) > 1)
+        return self.argmax if is_wanted else None
 
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        if self.method == PoolingParameter.STOCHASTIC:
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        if axis < 2:
+            return POINT
+        # A mask counts positions from the corner of the whole image.
+        if self.param.pooling_param.global_pooling or len(self.param.top) > 1:
             return None
-        average, argmax = self._forward_settings(top)
-        return pooling.bind_forward(
-            self.geometry, bottom[0], top, epilogue, average=average, argmax=argmax
-        )
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if self.method == PoolingParameter.STOCHASTIC or not propagate_down[0]:
-            return None
-        argmax = self.argmax if self.method == PoolingParameter.MAX else None
-        return pooling.bind_backward(self.geometry, top[0], bottom[0], argmax)
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        if self.method == PoolingParameter.STOCHASTIC:
-            return None
-        average, argmax = self._forward_settings(top)
-        return gpu.bind_forward(self.geometry, bottom[0], top, average=average, argmax=argmax)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if self.method == PoolingParameter.STOCHASTIC or not propagate_down[0]:
-            return None
-        argmax = self.argmax if self.method == PoolingParameter.MAX else None
-        return gpu.bind_backward(self.geometry, top[0], bottom[0], argmax)
-
-    def _forward_settings(self, top: Blobs) -> tuple[bool, Blob | None]:
-        """Whether to average, and where to note the maxima if anything will ask for them."""
-        average = self.method == PoolingParameter.AVE
-        is_asked = not average and (self.needs_backward or len(top) > 1)
-        return average, self.argmax if is_asked else None
+        geometry, index = self.geometry, axis - 2
+        return Footprint(geometry.stride[index], geometry.kernel[index], geometry.pad[index])

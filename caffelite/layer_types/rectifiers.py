@@ -7,19 +7,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite.core.epilogue import Activation, Epilogue, Stage
+from caffelite.core.epilogue import Activation, Stage
 from caffelite.core.fillers import make_param
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import ShapeError
-from caffelite.gpu import channels as gpu
+from caffelite.gpu import rectifiers as gpu
 from caffelite.layer_types._axes import around, require_axes
 from caffelite.layer_types._elementwise import ElementwiseLayer
 from caffelite.layer_types._kept_input import InputKeepingLayer
 from caffelite.proto.caffe_pb2 import LayerParameter
-from caffelite.simd import gradients, stages
+from caffelite.simd import rectifiers as simd
 
 
 @register("ReLU")
@@ -30,6 +30,7 @@ class ReLULayer(ElementwiseLayer):
     """
 
     ceiling = math.inf  # For subclasses: y is at most this.
+    kernels = (gpu.RELU, simd.RELU)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)
@@ -50,35 +51,11 @@ class ReLULayer(ElementwiseLayer):
         return np.where(y < self.ceiling, slope, 0.0)
 
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
-        if self.needs_backward and not self.backward_reads_top:
-            return None
+        return None if self.needs_backward and not self.backward_reads_top else self.stage
+
+    @property
+    def stage(self) -> Activation:
         return Activation(self.slope, self.ceiling)
-
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return stages.only_window(epilogue)
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return stages.bind_stage(Activation(self.slope, self.ceiling), bottom[0], top[0], epilogue)
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not (propagate_down[0] and self.backward_reads_top):
-            return None
-        return gradients.bind_relu(Activation(self.slope, self.ceiling), top[0], bottom[0])
-
-    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return stages.only_window(epilogue)
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return gpu.bind_stage(Activation(self.slope, self.ceiling), bottom[0], top[0], epilogue)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not (propagate_down[0] and self.backward_reads_top):
-            return super().bind_backward_gpu(top, propagate_down, bottom)
-        return gpu.bind_relu_backward(Activation(self.slope, self.ceiling), top[0], bottom[0])
 
 
 @register("PReLU")
@@ -89,6 +66,7 @@ class PReLULayer(InputKeepingLayer):
     """
 
     num_bottoms = 1
+    kernels = (gpu.PRELU, simd.PRELU)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         super().configure(bottom, top)
@@ -123,30 +101,11 @@ class PReLULayer(InputKeepingLayer):
         return self.blobs[0].read().reshape(self.blobs[0].count, 1)
 
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
-        return None if self.needs_backward else Activation(self.blobs[0])
+        return None if self.needs_backward else self.stage
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return stages.only_window(epilogue)
+    @property
+    def stage(self) -> Activation:
+        return Activation(self.blobs[0])
 
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        kept = self.kept_input if self.keeps_input(bottom, top) else None
-        return stages.bind_stage(Activation(self.blobs[0]), bottom[0], top[0], epilogue, kept)
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        x, below = self.input_blob(bottom, top), bottom[0] if propagate_down[0] else None
-        return gradients.bind_prelu(self.blobs[0], x, top[0], below, learns=self.learns(0))
-
-    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return stages.only_window(epilogue)
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        kept = self.kept_input if self.keeps_input(bottom, top) else None
-        return gpu.bind_stage(Activation(self.blobs[0]), bottom[0], top[0], epilogue, kept)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        x, below = self.input_blob(bottom, top), bottom[0] if propagate_down[0] else None
-        return gpu.bind_prelu_backward(self.blobs[0], x, top[0], below, learns=self.learns(0))
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT

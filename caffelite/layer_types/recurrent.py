@@ -121,6 +121,7 @@ class LSTMUnitLayer(Layer):
     num_bottoms = 3
     num_tops = 2
     backward_reads_top = False
+    is_pure = True
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         require_axes(bottom[0], 3, 3, "the previous c")

@@ -31,6 +31,7 @@ class ReductionLayer(Layer):
 
     num_bottoms = num_tops = 1
     backward_reads_top = False
+    is_pure = True
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.reduction_param
@@ -65,6 +66,7 @@ class ArgMaxLayer(Layer):
 
     num_bottoms = num_tops = 1
     backward_reads_top = False
+    is_pure = True
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.argmax_param

@@ -8,18 +8,19 @@ import numpy as np
 
 from caffelite.core import context
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Affine, Epilogue, Learned, Stage
+from caffelite.core.epilogue import Affine, Learned, Stage
 from caffelite.core.fillers import make_param
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import DefinitionError, ShapeError
-from caffelite.gpu import channels as gpu
+from caffelite.gpu import scale as gpu
 from caffelite.layer_types._axes import extent
 from caffelite.layer_types._kept_input import InputKeepingLayer
 from caffelite.proto.caffe_pb2 import BiasParameter, ScaleParameter
-from caffelite.simd import channel_gate, gradients, stages
+from caffelite.simd import channel_gate
+from caffelite.simd import scale as simd
 
 
 class Broadcast:
@@ -33,8 +34,15 @@ class Broadcast:
                 f"from axis {axis} on"
             )
         self.extent = extent(blob.shape, axis, len(operand))
+        self.axes = range(axis, axis + len(operand))
         self.per_channel = axis == 1 and len(operand) == 1
         self.per_plane = axis == 0 and len(operand) == 2 and len(blob.shape) > 2
+
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        """A parameter is never cut, and a second bottom is cut like the first."""
+        if len(bottom) == 1:
+            return None if axis in self.axes else POINT
+        return POINT if self.axes.start == 0 and axis in self.axes else None
 
     def view(self, array: Array) -> Array:
         return array.reshape(self.extent)
@@ -60,6 +68,7 @@ class ScaleLayer(InputKeepingLayer):
     """
 
     num_bottoms = (1, 2)
+    kernels = (gpu.SCALE, simd.SCALE, channel_gate.SCALE)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         super().configure(bottom, top)
@@ -116,67 +125,17 @@ class ScaleLayer(InputKeepingLayer):
         learned = Learned(self.blobs[0], self.bias, self.kept_input)
         return Affine(tuple(self.blobs), self.coefficients, learned)
 
+    @property
+    def stage(self) -> Affine:
+        return Affine(tuple(self.blobs), self.coefficients)
+
     def coefficients(self) -> tuple[Array, Array]:
         scale = self.blobs[0].read()
         return scale, self.bias.read() if self.bias else np.zeros_like(scale)
 
-    def _is_channel_gate(self, bottom: Blobs) -> bool:
-        return len(bottom) == 2 and self.broadcast.per_plane and not self.has_bias
-
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        if len(bottom) == 1:
-            return self.broadcast.per_channel
-        return self._is_channel_gate(bottom) and channel_gate.fuses(epilogue)
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        if not self.fuses_simd(bottom, top, epilogue):
-            return None
-        kept = self.kept_input if self.keeps_input(bottom, top) else None
-        if len(bottom) == 2:
-            return channel_gate.bind_forward(bottom[0], bottom[1], top[0], epilogue, kept)
-        stage = Affine(tuple(self.blobs), self.coefficients)
-        return stages.bind_stage(stage, bottom[0], top[0], epilogue, kept)
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        x, below = self.input_blob(bottom, top), bottom[0] if propagate_down[0] else None
-        if self._is_channel_gate(bottom):
-            return channel_gate.bind_backward(
-                top[0], below, bottom[1], x if propagate_down[1] else None
-            )
-        if len(bottom) == 2 or not self.broadcast.per_channel:
-            return None
-        return gradients.bind_affine(
-            top[0],
-            below,
-            scale=self.blobs[0],
-            x=x if self.learns(0) else None,
-            bias=self.bias if self.learns(1) else None,
-        )
-
-    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return self.broadcast.per_channel
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        kept = self.kept_input if self.keeps_input(bottom, top) else None
-        operands = {"scale": self.scale(bottom), "bias": self.bias, "kept": kept}
-        return gpu.bind_affine(self.broadcast.extent, bottom[0], top[0], epilogue, **operands)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        is_bottom = len(bottom) == 2
-        scale_has_gradient = propagate_down[1] if is_bottom else self.learns(0)
-        return gpu.bind_affine_backward(
-            self.broadcast.extent,
-            top[0],
-            bottom[0] if propagate_down[0] else None,
-            scale=self.scale(bottom),
-            x=self.input_blob(bottom, top) if scale_has_gradient else None,
-            bias=self.bias if self.has_bias and self.learns(len(self.blobs) - 1) else None,
-            overwritten=bottom[1] if is_bottom else None,
-        )
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        has_whole_bias = self.has_bias and len(bottom) == 2
+        return None if has_whole_bias else self.broadcast.footprint(bottom, axis)
 
 
 @register("Bias")
@@ -191,6 +150,8 @@ class BiasLayer(Layer):
     num_tops = 1
     runs_in_place = True
     backward_reads_top = False
+    is_pure = True
+    kernels = (gpu.BIAS, simd.BIAS)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.bias_param
@@ -220,46 +181,16 @@ class BiasLayer(Layer):
             return None
         return _folded_stage(self)
 
+    @property
+    def stage(self) -> Affine:
+        return Affine(tuple(self.blobs), self.coefficients)
+
     def coefficients(self) -> tuple[Array, Array]:
         bias = self.blobs[0].read()
         return np.ones_like(bias), bias
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return self.as_stage(bottom, top, 0) is not None
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        if not self.as_stage(bottom, top, 0):
-            return None
-        stage = Affine(tuple(self.blobs), self.coefficients)
-        return stages.bind_stage(stage, bottom[0], top[0], epilogue)
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not self.as_stage(bottom, top, 0):
-            return None
-        below = bottom[0] if propagate_down[0] else None
-        return gradients.bind_affine(top[0], below, bias=self.blobs[0] if self.learns(0) else None)
-
-    def fuses_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return self.broadcast.per_channel
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        bias = self.bias(bottom)
-        return gpu.bind_affine(self.broadcast.extent, bottom[0], top[0], epilogue, bias=bias)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        is_bottom = len(bottom) == 2
-        has_gradient = propagate_down[1] if is_bottom else self.learns(0)
-        return gpu.bind_affine_backward(
-            self.broadcast.extent,
-            top[0],
-            bottom[0] if propagate_down[0] else None,
-            bias=self.bias(bottom) if has_gradient else None,
-            overwritten=bottom[1] if is_bottom else None,
-        )
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return self.broadcast.footprint(bottom, axis)
 
 
 def _folded_stage(layer: ScaleLayer | BiasLayer) -> Affine | None:
@@ -267,7 +198,7 @@ def _folded_stage(layer: ScaleLayer | BiasLayer) -> Affine | None:
     is_trained = layer.needs_backward and any(map(layer.learns, range(len(layer.blobs))))
     if is_trained and context.mode.device is not None:
         return None
-    return Affine(tuple(layer.blobs), layer.coefficients)
+    return layer.stage
 
 
 def _operand_shape(bottom: Blobs, settings: ScaleParameter | BiasParameter) -> Shape:

@@ -6,14 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs, describe
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
+from caffelite.gpu import losses as gpu
 from caffelite.gpu.alarms import Complaints
-from caffelite.gpu.losses import SigmoidLoss
 from caffelite.layer_types._loss import (
     LossLayer,
     Normalization,
@@ -36,6 +33,7 @@ class SigmoidCrossEntropyLossLayer(LossLayer):
     """
 
     reads_settings = ("loss_param", "loss_param.pre_fixed_normalizer")
+    kernels = (gpu.LABELLED,)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.loss_param
@@ -77,18 +75,8 @@ class SigmoidCrossEntropyLossLayer(LossLayer):
                 target,
             )
 
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return self._gpu_loss(bottom[0]).bind_forward(bottom, top[0])
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not propagate_down[0]:
-            return None
-        return self._gpu_loss(bottom[0]).bind_backward(top[0], bottom)
-
-    def _gpu_loss(self, x: Blob) -> SigmoidLoss:
-        ignores = self.ignore_label is not None
+    def gpu_loss(self, bottom: Blobs) -> gpu.SigmoidLoss:
+        x, ignores = bottom[0], self.ignore_label is not None
         divisor = self.normalization.fixed_divisor(batch_size(x), x.count, ignores=ignores)
         complaints = Complaints(None, lambda target, position: self._warn_of_stray_target(target))
-        return SigmoidLoss(self.ignore_label, divisor, complaints)
+        return gpu.SigmoidLoss(self.ignore_label, divisor, complaints)

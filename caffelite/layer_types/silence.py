@@ -14,8 +14,12 @@ class SilenceLayer(Layer):
 
     num_bottoms = (1, None)
     num_tops = 0
+    is_pure = True
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         for blob, wanted in zip(bottom, propagate_down, strict=True):
             if wanted:
                 blob.zero_diff()
+
+    def reads_values_of(self, bottom_index: int) -> bool:
+        return False

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite.core.epilogue import Epilogue
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.gpu import softmax as gpu
 from caffelite.layer_types._axes import around
-from caffelite.simd import softmax as simd_softmax
+from caffelite.simd import softmax as simd
 
 
 def softmax(x: Array, y: Array) -> None:
@@ -34,6 +33,8 @@ class SoftmaxLayer(Layer):
 
     num_bottoms = num_tops = 1
     runs_in_place = True
+    is_pure = True
+    kernels = (gpu.KERNEL, simd.KERNEL)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         self.axis = bottom[0].axis(self.param.softmax_param.axis)
@@ -47,20 +48,5 @@ class SoftmaxLayer(Layer):
             y, dy = around(top[0].read(), self.axis), around(top[0].read_diff(), self.axis)
             around(bottom[0].overwrite_diff(), self.axis)[...] = softmax_gradient(y, dy)
 
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return simd_softmax.bind_forward(bottom[0], top[0], self.axis)
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return (
-            simd_softmax.bind_backward(top[0], bottom[0], self.axis) if propagate_down[0] else None
-        )
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return gpu.bind_forward(bottom[0], top[0], self.axis)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return gpu.bind_backward(top[0], bottom[0], self.axis) if propagate_down[0] else None
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return None if axis == self.axis else POINT

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Epilogue
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
-from caffelite.gpu.losses import SoftmaxLoss
+from caffelite.gpu import losses as gpu
 from caffelite.layer_types._axes import around
 from caffelite.layer_types._indices import ClassLabels
 from caffelite.layer_types._loss import LossLayer, Normalization, loss_weight
 from caffelite.layer_types.softmax import softmax, softmax_gradient
-from caffelite.simd import softmax as simd_softmax
+from caffelite.simd import softmax as simd
 
 SMALLEST_PROBABILITY = float(np.finfo(np.float32).tiny)  # In float64 too, as in Caffe.
 
@@ -101,6 +98,7 @@ class SoftmaxWithLossLayer(SoftmaxLossBase):
         "softmaxloss_param.weight_source": "Give weight_by_label_freqs and class_weighting in "
         "loss_param instead.",
     }
+    kernels = (gpu.LABELLED, simd.LOSS)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         super().configure(bottom, top)
@@ -133,41 +131,12 @@ class SoftmaxWithLossLayer(SoftmaxLossBase):
             terms *= self.class_weights[classes]
         return terms
 
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return self._simd_loss().bind_forward(bottom, top[0]) if len(top) == 1 else None
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if len(top) > 1 or not propagate_down[0]:
-            return None
-        return self._simd_loss().bind_backward(top[0], bottom)
-
-    def _simd_loss(self) -> simd_softmax.Loss:
-        batch, positions = self.labels.outer, self.labels.outer * self.labels.inner
-        return simd_softmax.Loss(
-            self.axis,
-            self.probabilities,
-            self.ignore_label,
-            self.class_weights,
-            divisor=functools.partial(self.normalization.divisor, batch, positions),
-            check_labels=self.labels.per_position,
-        )
-
-    def bind_forward_gpu(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        return self._gpu_loss().bind_forward(bottom, top)
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return self._gpu_loss().bind_backward(top, bottom) if propagate_down[0] else None
-
-    def _gpu_loss(self) -> SoftmaxLoss:
+    def gpu_loss(self, bottom: Blobs) -> gpu.SoftmaxLoss:
         labels, ignored = self.labels, self.ignore_label
         divisor = self.normalization.fixed_divisor(
             labels.outer, labels.outer * labels.inner, ignores=ignored is not None
         )
         complaints = labels.complaints(labels.classes)
-        return SoftmaxLoss(
+        return gpu.SoftmaxLoss(
             ignored, divisor, complaints, self.axis, self.probabilities, self.class_weights
         )

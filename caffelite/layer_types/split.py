@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
-from caffelite.core.step import Step
-from caffelite.gpu.elementwise import bind_split_backward
+from caffelite.gpu import elementwise as gpu
 from caffelite.layer_types._sharing import SharingLayer
-from caffelite.simd import eltwise
+from caffelite.simd import eltwise as simd
 
 
 @register("Split")
@@ -17,6 +16,7 @@ class SplitLayer(SharingLayer):
     """Every top is the bottom: y[k] = x, and dx is the sum of the tops' diffs. Any shape."""
 
     num_tops = (1, None)
+    kernels = (gpu.SPLIT, simd.SPLIT)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         if set(self.param.top) & set(self.param.bottom):
@@ -30,13 +30,3 @@ class SplitLayer(SharingLayer):
             dx[...] = first
             for dy in others:
                 dx += dy
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return eltwise.bind_split_backward(top, bottom[0]) if propagate_down[0] else None
-
-    def bind_backward_gpu(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        return bind_split_backward(top, bottom[0]) if propagate_down[0] else None

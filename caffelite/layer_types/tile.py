@@ -16,6 +16,7 @@ class TileLayer(Layer):
 
     num_bottoms = num_tops = 1
     backward_reads_top = False
+    is_pure = True
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         tiles, shape = self.param.tile_param.tiles, bottom[0].shape

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import Any
 
 from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.epilogue import NO_EPILOGUE, ChannelRange, Epilogue
-from caffelite.core.layer import Link
+from caffelite.core.kernel import Site, choose
 from caffelite.core.storage import Storage
 from caffelite.net.node import Node
 
@@ -25,7 +26,7 @@ class Chain:
     epilogue: Epilogue = NO_EPILOGUE
     deferred: list[Blob] = field(default_factory=list)  # Tops that are never stored.
     written: frozenset[int] = frozenset()  # Bottoms that their producers write into the top.
-    series: list[Link] = field(default_factory=list)  # If it is made of several chains.
+    series: list[Site[Any]] = field(default_factory=list)  # If it is made of several chains.
     stand_ins: dict[Blob, Blob] = field(default_factory=dict)  # A net's input, and its copy.
 
     @classmethod
@@ -43,8 +44,8 @@ class Chain:
         return bool(self.epilogue or self.written or self.series)
 
     @property
-    def link(self) -> Link:
-        return Link(self.nodes[0].layer, self.top, self.epilogue)
+    def link(self) -> Site[Any]:
+        return Site(self.nodes[0].layer, self.nodes[0].bottom, [self.top], self.epilogue)
 
     @property
     def top(self) -> Blob:
@@ -67,7 +68,7 @@ def _feeds(chain: Chain, following: Chain) -> bool:
     return (
         all(len(head.bottom) == len(head.top) == 1 and head.is_plain for head in heads)
         and heads[1].bottom[0] is chain.top
-        and not chain.epilogue.window
+        and not chain.epilogue.into
     )
 
 
@@ -117,8 +118,8 @@ class Fuser:
         while count < len(chains) and _feeds(chains[count - 1], chains[count]):
             count += 1
         if count > 1:
-            head, links = chains[0].nodes[0], [chain.link for chain in chains[:count]]
-            count = head.layer.series_length(head.bottom[0], links)
+            first, *others = (chain.link for chain in chains[:count])
+            count = count if choose(replace(first, following=tuple(others))) else 1
         may_defer = all(self._may_defer(a, b.nodes[0]) for a, b in pairwise(chains[:count]))
         return chains[: count if may_defer else 1]
 
@@ -157,7 +158,7 @@ class Fuser:
 
     def _try(self, chain: Chain, reader: Node, epilogue: Epilogue, top: Blob) -> bool:
         head = chain.nodes[0]
-        if not head.layer.fuses(head.bottom, [top], epilogue):
+        if not choose(Site(head.layer, head.bottom, [top], epilogue)):
             return False
         if reader.top[0] is not chain.top:  # In place hides nothing, and may always fuse.
             if not self._may_defer(chain, reader):
@@ -167,7 +168,9 @@ class Fuser:
         return True
 
     def _may_defer(self, chain: Chain, reader: Node) -> bool:
-        if self._inputs is None or any(n.needs_backward for n in (*chain.nodes, reader)):
+        if self._inputs is None or any(
+            n.needs_backward or not n.layer.is_pure for n in (*chain.nodes, reader)
+        ):
             return False
         if len(chain.deferred) == _MAX_DEFERRED:
             return False

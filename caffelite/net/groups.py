@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from caffelite.core.blob import Blob
 from caffelite.core.joined_step import JoinedStep
+from caffelite.core.kernel import Site, bind_forward, bind_fused_backward
 from caffelite.core.step import Step
 from caffelite.core.storage import Storage
 from caffelite.net.fusion import Chain
@@ -80,17 +83,15 @@ class FusedGroup(Group):
     def _bind_kernel(self, bottom: list[Blob]) -> Step:
         layer, chain = self.head.layer, self._chain
         if chain.series:
-            return layer.bind_series_simd(bottom[0], chain.series)
-        if chain.written:
-            return layer.bind_forward_rest(bottom, self.head.top, chain.written)
-        return layer.bind_forward(bottom, [chain.top], chain.epilogue)
+            first, *others = chain.series
+            return bind_forward(replace(first, bottom=bottom, following=tuple(others)))
+        return bind_forward(Site(layer, bottom, [chain.top], chain.epilogue, written=chain.written))
 
     def backward(self) -> None:
         head = self.head
         if not self._backward_is_bound and all(node.needs_backward for node in self.nodes):
-            self._backward = head.layer.bind_fused_backward(
-                head.top, head.propagate_down, head.bottom, self._chain.epilogue
-            )
+            site = Site(head.layer, head.bottom, head.top, self._chain.epilogue)
+            self._backward = bind_fused_backward(site, head.propagate_down)
         self._backward_is_bound = True
         if self._backward is None:
             super().backward()

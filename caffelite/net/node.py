@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from caffelite.core.blob import Blob, BlobVec
+from caffelite.core.kernel import Site, bind_backward, bind_forward
 from caffelite.core.layer import Layer, binding_key, describe
 from caffelite.core.step import Step, copy_step
 from caffelite.core.storage import Shape
@@ -148,7 +149,7 @@ class Node:
         if self._forward is None:
             copies = [copy_step(blob, private) for blob, private in self._private.items()]
             bottom = _replaced(self.bottom, self._private)
-            self._forward = [*copies, self.layer.bind_forward(bottom, self.top)]
+            self._forward = [*copies, bind_forward(Site(self.layer, bottom, self.top))]
         for step in self._forward:
             step()
         if self.layer.shapes_depend_on_values:
@@ -165,7 +166,7 @@ class Node:
         if self._backward is None:
             bottom = _replaced(self.bottom, self._kept | self._private)
             top = _replaced(self.top, self._kept)
-            steps = [self.layer.bind_backward(top, self.propagate_down, bottom)]
+            steps = [bind_backward(Site(self.layer, bottom, top), self.propagate_down)]
             for blob, wanted in zip(self.bottom, self.propagate_down, strict=True):
                 if wanted and blob in self._private:
                     steps.append(copy_step(self._private[blob], blob, diff=True))

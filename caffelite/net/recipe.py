@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from caffelite.core.blob import Blob
+from caffelite.core.kernel import Site, bind_forward
 from caffelite.core.storage import Shape, Storage
 from caffelite.net.node import Node
 
@@ -30,4 +31,4 @@ class Recipe:
         top = Blob.over(storage, self._shape)
         for layer, sources in self._layers:
             bottom = [Blob.over(*source) if source else top for source in sources]
-            layer.bind_forward(bottom, [top])()
+            bind_forward(Site(layer, bottom, [top]))()

@@ -1,35 +1,41 @@
-"""BatchNorm. With the Scale and ReLU that follow it in place, it takes two passes each way."""
+"""BatchNorm and BN. With the Scale and ReLU that follow it in place, two passes each way."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from caffelite._kernels.pointwise import ChannelSums, Gradient, Transform
 from caffelite.core.blob import Blob
 from caffelite.core.deferred_copy import with_deferred_copy
-from caffelite.core.epilogue import NO_EPILOGUE, Epilogue
+from caffelite.core.epilogue import Affine, Epilogue, Learned, Stages
+from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
-from caffelite.simd.gradients import accumulate
 from caffelite.simd.images import IMAGES
-from caffelite.simd.stages import activation_argument, output, stage_arguments
+from caffelite.simd.stages import (
+    accumulate,
+    activation_argument,
+    bind_stage,
+    output,
+    stage_arguments,
+)
+
+if TYPE_CHECKING:
+    from caffelite.layer_types.batch_norm import BatchNormLayer
+    from caffelite.layer_types.forks.bn import BNLayer
 
 Statistics = tuple[Array, Array]  # The mean, and 1 / sqrt(variance + eps).
 Learn = Callable[[Array, Array, int], Statistics]  # From a batch's mean, variance and samples.
 
 
-def fuses(epilogue: Epilogue) -> bool:
-    """Only the normalized values can be kept, so only a first stage can be one that learns."""
-    return not any(affine.learned for affine in epilogue.affines[1:])
-
-
-def bind_forward(
-    x: Blob, y: Blob, epilogue: Epilogue, learn: Learn, normalized: Blob | None
-) -> Step:
+def _normalize(site: Site[Any], learn: Learn, normalized: Blob | None) -> Step:
     """Normalize by the batch's own statistics. `normalized` gets the values before the epilogue."""
-    step = Step("batch norm")
+    step, x, y, epilogue = Step("batch norm"), site.bottom[0], site.top[0], site.epilogue
     source = IMAGES(step.read, x)
     channels, center = source.shape[-1], source[0, 0, 0]
     sums, statistics = np.empty((2, channels)), np.empty((2, channels), np.float32)
@@ -40,7 +46,7 @@ def bind_forward(
         offset, mean_square = sums / samples
         statistics[...] = learn(center + offset, np.maximum(mean_square - offset**2, 0), samples)
 
-    learned = epilogue.affines[0].learned if epilogue.affines else None
+    learned = epilogue.first_learned
     scale_input = learned.kept_input if learned else None
     kept = normalized or scale_input
     step.add(ChannelSums(source, source, sums, center=center)).add(update_statistics)
@@ -56,25 +62,12 @@ def bind_forward(
     return with_deferred_copy(step, normalized, scale_input) if normalized and scale_input else step
 
 
-def fuses_backward(epilogue: Epilogue) -> bool:
-    """At most a Scale that learns, and then a ReLU."""
-    activation = epilogue.activation
-    return (
-        not (epilogue.residual or epilogue.window)
-        and len(epilogue.affines) <= 1
-        and all(affine.learned for affine in epilogue.affines)
-        and not (activation and isinstance(activation.slope, Blob))
-    )
-
-
-def bind_backward(
-    top: Blob, bottom: Blob, normalized: Blob, inverse_std: Blob, epilogue: Epilogue = NO_EPILOGUE
-) -> Step:
+def _gradient(site: Site[Any], normalized: Blob, inverse_std: Blob) -> Step:
     """dx = scale * inverse_std * (g - mean(g) - z * mean(g * z)), where z is `normalized`.
 
     g is the gradient below the epilogue's activation. The same two sums are the Scale's gradients.
     """
-    step = Step("batch norm")
+    step, bottom, top, epilogue = Step("batch norm"), site.bottom[0], site.top[0], site.epilogue
     dy, z = IMAGES(step.read_diff, top), IMAGES(step.read, normalized)
     gate = IMAGES(step.read, top) if epilogue.activation else None
     activation = activation_argument(step, epilogue.activation)
@@ -82,7 +75,7 @@ def bind_backward(
     sums, factors = np.empty((2, channels)), np.empty((3, channels), np.float32)
     step.add(ChannelSums(dy, z, sums, gate=gate, activation=activation))
 
-    learned = epilogue.affines[0].learned if epilogue.affines else None
+    learned = epilogue.first_learned
     if learned:
         accumulate(step, learned.bias, sums[0])
         accumulate(step, learned.scale, sums[1])
@@ -102,15 +95,82 @@ def bind_backward(
     return step
 
 
-def bind_global_backward(
-    top: Blob, bottom: Blob, stored_statistics: Callable[[], Statistics]
-) -> Step:
-    step = Step("pointwise")
-    dy, dx = IMAGES(step.read_diff, top), IMAGES(step.overwrite_diff, bottom)
+def _stored_forward(site: Site[BatchNormLayer | BNLayer]) -> Step:
+    return bind_stage(site.layer.stage, site)
+
+
+def _stored_backward(site: Site[BatchNormLayer | BNLayer]) -> Step | None:
+    """With stored statistics the layer is an affine stage, whose scale is all that counts."""
+    if site.below is None:
+        return None
+    step, stage = Step("pointwise"), site.layer.stage
+    dy, dx = IMAGES(step.read_diff, site.top[0]), IMAGES(step.overwrite_diff, site.below)
     scale = np.empty(dy.shape[-1], np.float32)
 
     @np.errstate(all="ignore")
     def update_scale() -> None:
-        scale[...] = stored_statistics()[1]
+        scale[...] = stage.coefficients()[0]
 
     return step.add(update_scale).add(Gradient(dy, dx, scale=scale))
+
+
+def _batch_forward(site: Site[BatchNormLayer]) -> Step:
+    return _normalize(site, site.layer.learn, site.layer.kept_top)
+
+
+def _batch_backward(site: Site[BatchNormLayer]) -> Step | None:
+    layer = site.layer
+    if not layer.can_run_backward_through(site):
+        return None
+    return _gradient(site, layer.kept_top or site.top[0], layer.inverse_std)
+
+
+def _bn_forward(site: Site[BNLayer]) -> Step:
+    layer = site.layer
+    own = Affine(tuple(layer.blobs[:2]), layer.scale_and_shift)
+    whole = replace(site, epilogue=site.epilogue.after(own))
+    kept = layer.normalized if layer.keeps_normalized else None
+    return _normalize(whole, partial(layer.learn, site.top), kept)
+
+
+def _bn_backward(site: Site[BNLayer]) -> Step | None:
+    layer = site.layer
+    if not (site.below and layer.learns(0) and layer.learns(1)):
+        return None
+    learned = Learned(_as_vector(layer.blobs[0]), _as_vector(layer.blobs[1]), layer.normalized)
+    own = Epilogue((Affine((), layer.scale_and_shift, learned),))
+    return _gradient(replace(site, epilogue=own), layer.normalized, layer.inverse_std)
+
+
+def _bn_stored_backward(site: Site[BNLayer]) -> Step | None:
+    return None if site.layer.learns(0) or site.layer.learns(1) else _stored_backward(site)
+
+
+def _as_vector(param: Blob) -> Blob:
+    vector = Blob(param.count, param.dtype)
+    vector.share_data(param)
+    vector.share_diff(param)
+    return vector
+
+
+def _is_stage(site: Site[Any]) -> bool:
+    return site.layer.as_stage(site.bottom, site.top, 0) is not None
+
+
+STORED = Kernel(Target.CPU, _stored_forward, _stored_backward, Stages.FIXED, _is_stage)
+BATCH = Kernel(
+    Target.CPU,
+    _batch_forward,
+    _batch_backward,
+    takes=Stages.FIXED | Stages.LEARNED,
+    applies=lambda site: site.layer.normalizes_batch_with(site),
+    fused_backward=_batch_backward,
+)
+BN_STORED = STORED._replace(backward=_bn_stored_backward)
+BN_BATCH = Kernel(
+    Target.CPU,
+    _bn_forward,
+    _bn_backward,
+    takes=Stages.FIXED,
+    applies=lambda site: site.layer.uses_batch and (len(site.top) == 1 or not site.epilogue),
+)

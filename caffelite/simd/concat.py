@@ -1,56 +1,81 @@
-"""Concat and Slice, forward and backward: copies between blobs and windows of a larger one."""
+"""Concat and Slice, forward and backward: copies between blobs and parts of a larger one."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING
 
 from caffelite._kernels.pointwise import Transform
 from caffelite.core.blob import Blob
+from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.layer import Blobs
 from caffelite.core.step import Step
 from caffelite.core.storage import Array, Form
 
+if TYPE_CHECKING:
+    from caffelite.layer_types.concat import PartitionLayer
+
 Access = Callable[[Blob, Form], Array]
 
 
-def bind_join(
-    parts: Blobs, whole: Blob, axis: int = 1, *, diff: bool = False, skip: Collection[int] = ()
-) -> Step:
-    """Copy the parts into the whole. The places of those in `skip` stay as they are."""
+def _concat(site: Site[PartitionLayer]) -> Step:
     step = Step("concat")
-    read, write = (step.read_diff, step.overwrite_diff) if diff else (step.read, step.overwrite)
-    for part, window in _pairs(parts, read, whole, write, axis, skip):
-        step.add(Transform(part, window))
+    form = Form.CHANNELS_LAST if site.written else _form_at_hand(site.bottom)
+    whole = step.overwrite(site.top[0], form)
+    for part, place in _pairs(site, site.bottom, whole, form, step.read, site.written):
+        step.add(Transform(part, place))
     return step
 
 
-def bind_cut(
-    whole: Blob, parts: Blobs, axis: int = 1, *, diff: bool = False, skip: Collection[int] = ()
-) -> Step:
-    """Copy the whole into the parts that are not in `skip`."""
-    step = Step("slice")
-    read, write = (step.read_diff, step.overwrite_diff) if diff else (step.read, step.overwrite)
-    for part, window in _pairs(parts, write, whole, read, axis, skip):
-        step.add(Transform(window, part))
+def _concat_backward(site: Site[PartitionLayer]) -> Step:
+    step, form = Step("slice"), _form_at_hand(site.top)
+    whole, skip = step.read_diff(site.top[0], form), site.without_gradient
+    for part, place in _pairs(site, site.bottom, whole, form, step.overwrite_diff, skip):
+        step.add(Transform(place, part))
     return step
+
+
+def _slice(site: Site[PartitionLayer]) -> Step:
+    step, form = Step("slice"), _form_at_hand(site.bottom)
+    whole = step.read(site.bottom[0], form)
+    for part, place in _pairs(site, site.top, whole, form, step.overwrite):
+        step.add(Transform(place, part))
+    return step
+
+
+def _slice_backward(site: Site[PartitionLayer]) -> Step:
+    step, form = Step("concat"), _form_at_hand(site.bottom)
+    whole = step.overwrite_diff(site.bottom[0], form)
+    for part, place in _pairs(site, site.top, whole, form, step.read_diff):
+        step.add(Transform(part, place))
+    return step
+
+
+def _form_at_hand(blobs: Blobs) -> Form:
+    return max(blob.form for blob in blobs)
 
 
 def _pairs(
+    site: Site[PartitionLayer],
     parts: Blobs,
-    access_part: Access,
-    whole: Blob,
-    access_whole: Access,
-    axis: int,
-    skip: Collection[int],
+    whole: Array,
+    form: Form,
+    access: Access,
+    skip: Collection[int] = (),
 ) -> Iterator[tuple[Array, Array]]:
-    """Each part and its window, as images whose "channels" run from the axis to the end."""
-    shape = whole.shape
-    before = shape[:1] + shape[2:] if axis == 1 else shape[:1] + shape[2:axis] if axis else ()
-    image = 1, 1, math.prod(before), -1
-    rows, start = access_whole(whole, Form.CHANNELS_LAST).reshape(image), 0
+    """Each part and its place in the whole, as images whose "channels" start at the axis."""
+    axis = site.layer.axis
+    if form is Form.CHANNELS_LAST and axis:
+        axis = axis - 1 or whole.ndim - 1
+    image = 1, 1, math.prod(whole.shape[:axis]), -1
+    rows, start = whole.reshape(image), 0
     for index, part in enumerate(parts):
         stop = start + part.count // rows.shape[2]
-        if part.count and index not in skip:
-            yield access_part(part, Form.CHANNELS_LAST).reshape(image), rows[..., start:stop]
+        if index not in skip:
+            yield access(part, form).reshape(image), rows[..., start:stop]
         start = stop
+
+
+CONCAT = Kernel(Target.CPU, _concat, _concat_backward)
+SLICE = Kernel(Target.CPU, _slice, _slice_backward)

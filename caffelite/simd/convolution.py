@@ -8,8 +8,7 @@ a Convolution's data gradient, and a Deconvolution's forward pass.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,11 +22,15 @@ from caffelite._kernels.convolution import (
 )
 from caffelite.core.blob import Blob
 from caffelite.core.convolution_geometry import ConvolutionGeometry
-from caffelite.core.epilogue import Activation, Epilogue
-from caffelite.core.layer import Blobs, Layer, Link
+from caffelite.core.epilogue import Activation, Epilogue, Stages
+from caffelite.core.kernel import Kernel, Site, Target
+from caffelite.core.layer import Layer
 from caffelite.core.step import Step, WhenChanged
 from caffelite.core.storage import Array, Form
 from caffelite.simd.convolution_method import Correlation, Slide
+
+if TYPE_CHECKING:
+    from caffelite.layer_types.convolution import ConvolutionLayer
 
 
 class ConvolutionBinder:
@@ -37,7 +40,7 @@ class ConvolutionBinder:
         window, self._transposed = geometry.window, geometry.transposed
         axes = list(zip(window.kernel, window.stride, window.pad, window.dilation, strict=True))
         reach = max((max(s, p, k * d) for k, s, p, d in axes), default=0)
-        self._applies = geometry.axis == 1 and len(axes) in (1, 2) and reach <= MAX_REACH
+        self.applies = geometry.axis == 1 and len(axes) in (1, 2) and reach <= MAX_REACH
         axes = [(1, 1, 0, 1), *axes][-2:]
         outputs, inputs = geometry.weight_shape[:2]
         self._shape = (geometry.group, outputs // geometry.group, inputs, *(a[0] for a in axes))
@@ -46,12 +49,8 @@ class ConvolutionBinder:
         self._packed: dict[tuple[bool, str], tuple[PackedFilters, WhenChanged]] = {}
         self._packed_from: object = None
 
-    def fuses(self, bottom: Blobs) -> bool:
-        return self._applies and len(bottom) == 1
-
-    def forward(self, layer: Layer, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        if not self._applies:
-            return None
+    def forward(self, site: Site[ConvolutionLayer]) -> Step:
+        layer, bottom, top, epilogue = site.layer, site.bottom, site.top, site.epilogue
         step = Step("")
         stages = _stages(step, layer, epilogue, top[0].shape[1])
         for x, y in zip(bottom, top, strict=True):
@@ -63,27 +62,24 @@ class ConvolutionBinder:
 
     def correlation(self, top: Blob) -> Correlation | None:
         """The sizes of a Convolution's forward pass, over two spatial axes, in inference."""
-        if not self._applies or self._transposed or len(top.shape) != 4:
+        if not self.applies or self._transposed or len(top.shape) != 4:
             return None
         num, channels, height, width = top.shape
         return Correlation(self._shape, self._to_grid, (num, height, width, channels), False)
 
-    def separable_stage(self, step: Step, link: Link, method: str) -> dict[str, Any]:
+    def separable_stage(self, step: Step, site: Site[Any], method: str) -> dict[str, Any]:
         """The layer's part in a Separable call. The step keeps it current."""
-        blob, (_, channels, *size) = link.layer.blobs[0], link.top.shape
-        stages = _stages(step, link.layer, link.epilogue, channels)
+        blob, (_, channels, *size) = site.layer.blobs[0], site.top[0].shape
+        stages = _stages(step, site.layer, site.epilogue, channels)
         weights = blob.data_storage.view(self._shape, Form.HOST)
         filters, repack = self._filters(blob, weights, False, method)
         step.add(repack)
         return {"filters": filters, "slides": self._to_grid, "size": size, **stages}
 
-    def backward(
-        self, layer: Layer, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not self._applies:
-            return None
+    def backward(self, site: Site[ConvolutionLayer]) -> Step:
+        layer = site.layer
         step, methods = Step(""), {}
-        for x, y, propagate in zip(bottom, top, propagate_down, strict=True):
+        for x, y, propagate in zip(site.bottom, site.top, site.propagate_down, strict=True):
             dy = _planar(step.read_diff(y, Form.CHANNELS_LAST))
             if len(layer.blobs) > 1 and layer.learns(1):
                 step.add(ChannelSum(dy, step.modify_diff(layer.blobs[1])))
@@ -186,3 +182,16 @@ def _activation(step: Step, activation: Activation | None, channels: int) -> Any
     else:
         slopes.fill(slope)
     return slopes, activation.ceiling
+
+
+def _applies(site: Site[ConvolutionLayer]) -> bool:
+    return site.layer.binder.applies and (len(site.bottom) == 1 or not site.epilogue)
+
+
+KERNEL = Kernel(
+    Target.CPU,
+    forward=lambda site: site.layer.binder.forward(site),
+    backward=lambda site: site.layer.binder.backward(site),
+    takes=Stages.FIXED,
+    applies=_applies,
+)

@@ -10,7 +10,7 @@ from caffelite.core.storage import Array, Form
 
 
 def as_image(array: Array) -> Array:
-    """A channels-last array of any rank, or a window of one. A 1-D blob has a single channel."""
+    """A channels-last array of any rank, or some of its channels. A 1-D blob has one channel."""
     if array.ndim == 4:
         return array
     return array.reshape(len(array), 1, -1, array.shape[-1] if array.ndim > 1 else 1)

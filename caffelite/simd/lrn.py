@@ -2,47 +2,46 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from caffelite._kernels.lrn import Lrn, supports
-from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Epilogue
+from caffelite.core.epilogue import Stages
+from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.simd.images import IMAGES
 
-
-class Settings(Protocol):
-    across_channels: bool
-    radius: int
-    k: float
-    alpha_over_n: float
-    beta: float
+if TYPE_CHECKING:
+    from caffelite.layer_types.lrn import LRNLayer
 
 
-def applies(settings: Settings) -> bool:
-    return supports(settings.k, settings.alpha_over_n)
+def _applies(site: Site[LRNLayer]) -> bool:
+    return supports(site.layer.k, site.layer.alpha_over_n)
 
 
-def bind_forward(settings: Settings, bottom: Blob, top: Blob, epilogue: Epilogue) -> Step:
+def _forward(site: Site[LRNLayer]) -> Step:
     step = Step("lrn")
-    return step.add(_call(settings, IMAGES(step.read, bottom), epilogue.output(step, top), None))
+    x, y = IMAGES(step.read, site.bottom[0]), site.epilogue.output(step, site.top[0])
+    return step.add(_call(site.layer, x, y, None))
 
 
-def bind_backward(settings: Settings, top: Blob, bottom: Blob) -> Step:
-    step = Step("lrn")
+def _backward(site: Site[LRNLayer]) -> Step:
+    step, (bottom,), (top,) = Step("lrn"), site.bottom, site.top
     x, dy = IMAGES(step.read, bottom), IMAGES(step.read_diff, top)
-    return step.add(_call(settings, x, IMAGES(step.overwrite_diff, bottom), dy))
+    return step.add(_call(site.layer, x, IMAGES(step.overwrite_diff, bottom), dy))
 
 
-def _call(settings: Settings, x: Array, output: Array, dy: Array | None) -> Lrn:
+def _call(layer: LRNLayer, x: Array, output: Array, dy: Array | None) -> Lrn:
     return Lrn(
         x,
         output,
-        radius=settings.radius,
-        bias=settings.k,
-        weight=settings.alpha_over_n,
-        beta=settings.beta,
-        within_channel=not settings.across_channels,
+        radius=layer.radius,
+        bias=layer.k,
+        weight=layer.alpha_over_n,
+        beta=layer.beta,
+        within_channel=not layer.across_channels,
         dy=dy,
     )
+
+
+KERNEL = Kernel(Target.CPU, _forward, _backward, Stages.RANGE, _applies)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from caffelite._kernels import runtime
 from caffelite._kernels.convolution import Separable
-from caffelite.core.blob import Blob
-from caffelite.core.layer import Link
+from caffelite.core.epilogue import Stages
+from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Step
 from caffelite.core.storage import Form
-from caffelite.simd.convolution import ConvolutionBinder
 from caffelite.simd.convolution_method import Correlation
+
+if TYPE_CHECKING:
+    from caffelite.layer_types.convolution import ConvolutionLayer
 
 _METHODS = ("direct", "depthwise", "direct")
 _MOST_TAPS = 49  # Of the first window, for which a thread keeps a table of several rows.
@@ -21,29 +23,26 @@ _MOST_ROW_VALUES = 512 * 1024  # In a row of the wide blob, of which each thread
 _SAVING = 12  # Per value that is not stored and fetched, in multiply-adds of the same duration.
 
 
-def separable_length(links: Sequence[Link], binders: Sequence[ConvolutionBinder]) -> int:
-    """3 if these Convolutions fit separable.h and gain by running as one, or else 1."""
-    if len(binders) != len(_METHODS):
-        return 1
-    expand, depthwise, project = (
-        binder.correlation(link.top) for link, binder in zip(links, binders, strict=True)
-    )
-    if not (expand and depthwise and project) or any(link.epilogue.residual for link in links[:2]):
-        return 1
+def _applies(site: Site[ConvolutionLayer]) -> bool:
+    """Whether the three layers fit separable.h, and gain by running as one."""
+    sites = site, *site.following
+    if not all(KERNEL in each.layer.kernels and len(each.bottom) == 1 for each in sites):
+        return False
+    expand, depthwise, project = (each.layer.binder.correlation(each.top[0]) for each in sites)
+    if not (expand and depthwise and project) or sites[1].epilogue.residual:
+        return False
     fits = _is_small_depthwise(depthwise) and _is_pointwise(project) and _expands(expand)
-    return 3 if fits and _gains(expand, depthwise, project) else 1
+    return fits and _gains(expand, depthwise, project)
 
 
-def bind_separable(
-    bottom: Blob, links: Sequence[Link], binders: Sequence[ConvolutionBinder]
-) -> Step:
-    step, last = Step("separable"), links[-1]
+def _forward(site: Site[ConvolutionLayer]) -> Step:
+    step, last = Step("separable"), site.following[-1]
     stages = [
-        binder.separable_stage(step, link, method)
-        for link, binder, method in zip(links, binders, _METHODS, strict=True)
+        each.layer.binder.separable_stage(step, each, method)
+        for each, method in zip((site, *site.following), _METHODS, strict=True)
     ]
-    source = step.read(bottom, Form.CHANNELS_LAST)
-    return step.add(Separable(source, stages, last.epilogue.output(step, last.top)))
+    source = step.read(site.bottom[0], Form.CHANNELS_LAST)
+    return step.add(Separable(source, stages, last.epilogue.output(step, last.top[0])))
 
 
 def _gains(expand: Correlation, depthwise: Correlation, project: Correlation) -> bool:
@@ -80,3 +79,8 @@ def _is_small_depthwise(sizes: Correlation) -> bool:
 def _is_pointwise(sizes: Correlation) -> bool:
     groups, _, _, *kernel = sizes.filters
     return groups == 1 and kernel == [1, 1] and all(slide[:2] == (1, 0) for slide in sizes.slides)
+
+
+KERNEL = Kernel(
+    Target.CPU, _forward, takes=Stages.AFFINE | Stages.ACTIVATION, applies=_applies, layers=3
+)

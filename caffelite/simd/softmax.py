@@ -3,72 +3,81 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from caffelite._kernels.softmax import Backward, CrossEntropy, Forward
-from caffelite.core.blob import Blob
-from caffelite.core.layer import Blobs
+from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Step
-from caffelite.core.storage import Array, Form, Shape
+from caffelite.core.storage import Form
 from caffelite.simd.images import IMAGES, Layout
 
+if TYPE_CHECKING:
+    from caffelite.layer_types.softmax import SoftmaxLayer
+    from caffelite.layer_types.softmax_losses import SoftmaxWithLossLayer
 
-def _layout(shape: Shape, axis: int) -> Layout | None:
+
+def _applies(site: Site[SoftmaxLayer | SoftmaxWithLossLayer]) -> bool:
+    return len(site.top) == 1 and (site.layer.axis == 1 or _is_last_axis(site))
+
+
+def _is_last_axis(site: Site[SoftmaxLayer | SoftmaxWithLossLayer]) -> bool:
+    return math.prod(site.bottom[0].shape[site.layer.axis + 1 :]) == 1
+
+
+def _layout(site: Site[SoftmaxLayer | SoftmaxWithLossLayer]) -> Layout:
     """One in which the axis comes last, and the positions keep the order of their labels."""
-    if math.prod(shape[axis + 1 :]) == 1:
-        return Layout(Form.HOST, lambda array: array.reshape(1, 1, -1, shape[axis]))
-    return IMAGES if axis == 1 else None
+    classes = site.bottom[0].shape[site.layer.axis]
+    if _is_last_axis(site):
+        return Layout(Form.HOST, lambda array: array.reshape(1, 1, -1, classes))
+    return IMAGES
 
 
-def bind_forward(bottom: Blob, top: Blob, axis: int) -> Step | None:
-    step, layout = Step("softmax"), _layout(bottom.shape, axis)
-    if layout is None:
-        return None
-    return step.add(Forward(layout(step.read, bottom), layout(step.overwrite, top)))
+def _forward(site: Site[SoftmaxLayer]) -> Step:
+    step, layout = Step("softmax"), _layout(site)
+    return step.add(Forward(layout(step.read, site.bottom[0]), layout(step.overwrite, site.top[0])))
 
 
-def bind_backward(top: Blob, bottom: Blob, axis: int) -> Step | None:
-    step, layout = Step("softmax"), _layout(bottom.shape, axis)
-    if layout is None:
-        return None
+def _backward(site: Site[SoftmaxLayer]) -> Step:
+    step, layout, (top,) = Step("softmax"), _layout(site), site.top
     y, dy = layout(step.read, top), layout(step.read_diff, top)
-    return step.add(Backward(y, dy, layout(step.overwrite_diff, bottom)))
+    return step.add(Backward(y, dy, layout(step.overwrite_diff, site.bottom[0])))
 
 
-@dataclass(frozen=True)
-class Loss:
-    """What a SoftmaxWithLoss layer has settled."""
+def _loss(site: Site[SoftmaxWithLossLayer]) -> Step:
+    step, layout, layer, (scores, labels) = (
+        Step("softmax loss"),
+        _layout(site),
+        site.layer,
+        site.bottom,
+    )
+    p, loss = layout(step.overwrite, layer.probabilities), step.overwrite(site.top[0])
+    entropy = CrossEntropy(p, step.read(labels), layer.ignore_label, layer.class_weights)
+    step.add(Forward(layout(step.read, scores), p))
+    return step.add(lambda: loss.fill(entropy.total() / _divisor(site, entropy)))
 
-    axis: int
-    probabilities: Blob
-    ignored: int | None
-    class_weights: Array | None
-    divisor: Callable[[int], float]  # From the number of labels that count.
-    check_labels: Callable[[Blob], object]  # Explains what is wrong, by an error or a warning.
 
-    def bind_forward(self, bottom: Blobs, top: Blob) -> Step | None:
-        step, layout = Step("softmax loss"), _layout(bottom[0].shape, self.axis)
-        if layout is None:
-            return None
-        p, loss = layout(step.overwrite, self.probabilities), step.overwrite(top)
-        entropy = CrossEntropy(p, step.read(bottom[1]), self.ignored, self.class_weights)
-        step.add(Forward(layout(step.read, bottom[0]), p))
-        return step.add(lambda: loss.fill(entropy.total() / self._divisor(entropy, bottom[1])))
+def _loss_backward(site: Site[SoftmaxWithLossLayer]) -> Step | None:
+    if site.below is None:
+        return None
+    step, layout, layer, (scores, labels) = (
+        Step("softmax loss"),
+        _layout(site),
+        site.layer,
+        site.bottom,
+    )
+    p, dx = layout(step.read, layer.probabilities), layout(step.overwrite_diff, scores)
+    entropy = CrossEntropy(p, step.read(labels), layer.ignore_label, layer.class_weights, dx)
+    weight = step.read_diff(site.top[0])
+    return step.add(lambda: entropy.write_gradient(float(weight) / _divisor(site, entropy)))
 
-    def bind_backward(self, top: Blob, bottom: Blobs) -> Step | None:
-        step, layout = Step("softmax loss"), _layout(bottom[0].shape, self.axis)
-        if layout is None:
-            return None
-        p, dx = layout(step.read, self.probabilities), layout(step.overwrite_diff, bottom[0])
-        entropy = CrossEntropy(p, step.read(bottom[1]), self.ignored, self.class_weights, dx)
-        weight = step.read_diff(top)
-        return step.add(
-            lambda: entropy.write_gradient(float(weight) / self._divisor(entropy, bottom[1]))
-        )
 
-    def _divisor(self, entropy: CrossEntropy, labels: Blob) -> float:
-        counted, all_valid = entropy.count_labels()
-        if not all_valid:
-            self.check_labels(labels)
-        return self.divisor(counted)
+def _divisor(site: Site[SoftmaxWithLossLayer], entropy: CrossEntropy) -> float:
+    labels = site.layer.labels
+    counted, all_valid = entropy.count_labels()
+    if not all_valid:
+        labels.per_position(site.bottom[1])  # It says what is wrong, by an error or a warning.
+    return site.layer.normalization.divisor(labels.outer, labels.outer * labels.inner, counted)
+
+
+KERNEL = Kernel(Target.CPU, _forward, _backward, applies=_applies)
+LOSS = Kernel(Target.CPU, _loss, _loss_backward, applies=_applies)

@@ -6,7 +6,6 @@ They run as one pass over the bottom, which takes in the stages of the layers th
 from __future__ import annotations
 
 import functools
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,59 +13,55 @@ import numpy as np
 from caffelite._kernels.pointwise import Transform
 from caffelite.core.blob import Blob
 from caffelite.core.epilogue import Activation, Affine, Epilogue
+from caffelite.core.kernel import Site
 from caffelite.core.step import Step, WhenChanged
 from caffelite.core.storage import Array
 from caffelite.simd.images import IMAGES, Layout, as_image, layout_at_hand
 
 
-def only_window(epilogue: Epilogue) -> bool:
-    """Whether a kernel can take this epilogue merely by writing its result elsewhere."""
-    return not (epilogue.affines or epilogue.residual or epilogue.activation)
-
-
-def bind_stage(
-    stage: Affine | Activation, x: Blob, y: Blob, epilogue: Epilogue, kept: Blob | None = None
-) -> Step:
-    """y = the stage and then the epilogue, of x. Only a window can follow an activation."""
-    if isinstance(stage, Activation):
-        return bind_epilogue(x, y, replace(epilogue, activation=stage), kept)
-    return bind_epilogue(x, y, replace(epilogue, affines=(stage, *epilogue.affines)), kept)
-
-
-def bind_epilogue(x: Blob, y: Blob, epilogue: Epilogue, kept: Blob | None = None) -> Step:
-    """y = the epilogue of x. `kept` gets a copy of x."""
+def bind_stage(stage: Affine | Activation, site: Site[Any], kept: Blob | None = None) -> Step:
+    """The layer's own stage and then the site's epilogue. `kept` gets a copy of the bottom."""
+    x, epilogue = site.bottom[0], site.epilogue.after(stage)
     step, layout = Step("pointwise"), layout_for(epilogue, x)
     return step.add(
         Transform(
             layout(step.read, x),
-            output(step, layout, y, epilogue),
+            output(step, layout, site.top[0], epilogue),
             kept=layout.optional(step.overwrite, kept),
-            **stage_arguments(step, layout, epilogue, x),
+            # The kernel keeps its values after it has centred them.
+            **stage_arguments(step, layout, epilogue, x, centred=kept is None),
         )
     )
 
 
 def layout_for(epilogue: Epilogue, *inputs: Blob) -> Layout:
-    has_slopes = epilogue.activation and isinstance(epilogue.activation.slope, Blob)
-    return IMAGES if epilogue.affines or epilogue.window or has_slopes else layout_at_hand(*inputs)
+    return IMAGES if epilogue.tells_channels_apart else layout_at_hand(*inputs)
 
 
 def output(step: Step, layout: Layout, y: Blob, epilogue: Epilogue) -> Array:
-    return as_image(epilogue.output(step, y)) if epilogue.window else layout(step.overwrite, y)
+    return as_image(epilogue.output(step, y)) if epilogue.into else layout(step.overwrite, y)
 
 
-def stage_arguments(step: Step, layout: Layout, epilogue: Epilogue, x: Blob) -> dict[str, Any]:
+def stage_arguments(
+    step: Step, layout: Layout, epilogue: Epilogue, x: Blob, *, centred: bool = False
+) -> dict[str, Any]:
     """The arguments of a Transform that apply an epilogue. The step keeps them current."""
     arguments: dict[str, Any] = {
         "residual": layout.optional(step.read, epilogue.residual),
         "activation": activation_argument(step, epilogue.activation),
     }
     if epilogue.affines:
-        coefficients = np.empty((2, x.shape[1]), np.float32)
-        step.add(
-            WhenChanged(epilogue.affine_sources, functools.partial(_fold, epilogue, coefficients))
-        )
-        arguments["scale"], arguments["shift"] = coefficients
+        fold, channels = epilogue.fold_centred if centred else epilogue.fold, x.shape[1]
+        rows = np.empty((4 if centred else 2, channels), np.float32)
+
+        @np.errstate(all="ignore")
+        def refresh() -> None:
+            rows[...] = fold(channels)
+
+        step.add(WhenChanged(epilogue.affine_sources, refresh))
+        arguments["scale"], arguments["shift"] = rows[-2:]
+        if centred:
+            arguments["normalize"] = rows[0], rows[1]
     return arguments
 
 
@@ -78,6 +73,12 @@ def activation_argument(step: Step, activation: Activation | None) -> tuple[Arra
     return slopes, activation.ceiling
 
 
+def accumulate(step: Step, param: Blob | None, sums: Array) -> None:
+    """Have the step add sums per channel to a parameter's diff; all of them, to a shared one."""
+    if param:
+        step.add(functools.partial(_add_sums, sums, step.modify_diff(param)))
+
+
 @np.errstate(all="ignore")
-def _fold(epilogue: Epilogue, coefficients: Array) -> None:
-    coefficients[...] = epilogue.fold(coefficients.shape[1])
+def _add_sums(sums: Array, diff: Array) -> None:
+    diff += sums if diff.ndim else sums.sum()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import caffelite
+from caffelite.core.kernel import Site, bind_backward, bind_forward
 from tests.conftest import unoptimized
 
 ROOT = Path(caffelite.__file__).parents[1]
@@ -61,9 +62,9 @@ def assert_agrees_with_cpu(case, dtype, **options):
 def kernels_of(layer, bottom, top):
     """The names of the forward kernel and, if the layer has a gradient, of the backward one."""
     wanted = [layer.allows_force_backward(index) for index in range(len(bottom))]
-    steps = [layer.bind_forward(bottom, top)]
+    steps = [bind_forward(Site(layer, bottom, top))]
     if any(wanted):
-        steps.append(layer.bind_backward(top, wanted, bottom))
+        steps.append(bind_backward(Site(layer, bottom, top), wanted))
     return [step.kernel for step in steps]
 
 

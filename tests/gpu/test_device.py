@@ -14,8 +14,8 @@ from caffelite.core import context
 from caffelite.errors import DeviceError
 from caffelite.gpu import formula
 from caffelite.gpu import memory as gpu_memory
+from caffelite.gpu.launcher import source_text
 from caffelite.gpu.memory import size_class
-from caffelite.gpu.program import source_text
 from tests.gpu.helpers import assert_same, on_cpu, run_python
 from tests.layer_types.alone import Alone
 from tests.net.prototxt import conv, dense, inputs, layer, make_net

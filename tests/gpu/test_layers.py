@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import caffelite
-from caffelite.core.layer import Layer
+from caffelite.core.kernel import Target
 from caffelite.core.registry import built_in_factories
 from caffelite.errors import DataError
 from tests.gpu.helpers import (
@@ -26,10 +26,7 @@ VIEWS = {"Flatten", "Reshape"}  # They have nothing to run in either pass.
 DEVICE_TYPES = VIEWS | {
     name
     for name, layer in built_in_factories().items()
-    if any(
-        getattr(layer, hook, None) not in (None, getattr(Layer, hook))
-        for hook in ("bind_forward_gpu", "bind_backward_gpu")
-    )
+    if any(kernel.target is Target.GPU for kernel in getattr(layer, "kernels", ()))
 }
 
 

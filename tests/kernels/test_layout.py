@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from caffelite._kernels import runtime
-from caffelite._kernels.layout import Lease, Transpose, fingerprint
+from caffelite._kernels.layout import Copy, Lease, Transpose, fingerprint
 from caffelite.errors import ShapeError, UsageError
 
 SIDES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33]
@@ -105,3 +105,24 @@ def test_only_a_writable_contiguous_array_can_be_leased():
     for array in (np.zeros(4)[::2], np.frombuffer(bytes(8))):
         with pytest.raises(UsageError, match="writable, contiguous"):
             Lease(array)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
+@pytest.mark.parametrize(
+    "box",
+    [np.s_[:], np.s_[1:], np.s_[:0], np.s_[:, :, 3:30, 5:6], np.s_[1:, 2:, 1:, 7:], np.s_[:, 4:5]],
+)
+def test_copy_fills_a_box_and_nothing_else(box, dtype, isa):
+    source = np.random.default_rng(0).integers(1, 200, (3, 17, 41, 53)).astype(dtype)
+    part, back, expected = source[box].copy() * 0, np.zeros_like(source), np.zeros_like(source)
+    expected[box] = source[box]
+    Copy(source[box], part)()
+    Copy(part, back[box])()
+    np.testing.assert_array_equal(back, expected)
+
+
+def test_copy_refuses_arrays_that_do_not_fit():
+    with pytest.raises(ShapeError, match=r"float32 to .* float64"):
+        Copy(np.zeros(3, np.float32), np.zeros(3))
+    with pytest.raises(ShapeError, match="strides"):
+        Copy(np.zeros((2, 2, 2, 2)).T, np.zeros((2, 2, 2, 2)))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from caffelite import Blob, GradientChecker, create_layer
+from caffelite.core.kernel import Site, bind_backward, bind_forward
 from caffelite.core.step import WhenChanged
 from caffelite.errors import DefinitionError, LimitError, ShapeError
 from caffelite.layer_types import _general_convolution
@@ -167,8 +168,8 @@ def all_results(kind, settings, shape, dtype):
     layer.forward(bottom, top)
     layer.backward(top, [True], bottom)
     kernels = (
-        layer.bind_forward(bottom, top).kernel,
-        layer.bind_backward(top, [True], bottom).kernel,
+        bind_forward(Site(layer, bottom, top)).kernel,
+        bind_backward(Site(layer, bottom, top), [True]).kernel,
     )
     return kernels, [top[0].data, bottom[0].diff, *(blob.diff for blob in layer.blobs)]
 

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Affine, Epilogue, Learned
+from caffelite.core.epilogue import Affine
 from caffelite.core.fillers import make_param
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import BlobCount, Blobs, Layer, Phase
 from caffelite.core.registry import register
-from caffelite.core.step import Step
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
 from caffelite.layer_types._axes import around
 from caffelite.layer_types.forks._common import channel_count, require_between
 from caffelite.proto.caffe_pb2 import BNParameter, LayerParameter
-from caffelite.simd import batch_norm, stages
+from caffelite.simd import batch_norm as simd
 
 _SEGNET_FIELDS = {"bn_mode", "scale_filler", "shift_filler"}
 _PSPNET_FIELDS = {"slope_filler", "bias_filler", "frozen", "momentum", "eps"}
@@ -58,6 +56,7 @@ class BNLayer(Layer):
     backward_reads_top = False
     uses_batch: bool
     eps: float
+    kernels = (simd.BN_STORED, simd.BN_BATCH)
 
     def stored_statistics(self) -> tuple[Array, Array]:
         """The mean and the variance, for a layer that does not use the batch's."""
@@ -68,18 +67,18 @@ class BNLayer(Layer):
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         # Of the last forward, for backward. They take no memory until they are written.
-        self._normalized = Blob(dtype=self.dtype)
-        self._inverse_std = Blob(channel_count(bottom[0]), self.dtype)
+        self.normalized = Blob(dtype=self.dtype)
+        self.inverse_std = Blob(channel_count(bottom[0]), self.dtype)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         channel_count(bottom[0], self.blobs)
-        for blob in (top[0], self._normalized):
+        for blob in (top[0], self.normalized):
             blob.reshape_like(bottom[0])
         for blob in top[1:]:
             blob.reshape_like(self.blobs[0])
 
     @property
-    def _keeps_normalized(self) -> bool:
+    def keeps_normalized(self) -> bool:
         return self.needs_backward and (self.uses_batch or self.learns(0))
 
     def _vector(self, index: int) -> Array:
@@ -93,12 +92,12 @@ class BNLayer(Layer):
         mean, variance = self.stored_statistics()
         return mean, 1 / np.sqrt(variance + self.eps)
 
-    def _learn(self, top: Blobs, mean: Array, variance: Array, samples: int) -> tuple[Array, Array]:
+    def learn(self, top: Blobs, mean: Array, variance: Array, samples: int) -> tuple[Array, Array]:
         """Like `_stored`, for a batch."""
         if samples:
             self.record(mean, variance, top)
-        self._inverse_std.overwrite()[...] = 1 / np.sqrt(variance + self.eps)
-        return mean, self._inverse_std.read()
+        self.inverse_std.overwrite()[...] = 1 / np.sqrt(variance + self.eps)
+        return mean, self.inverse_std.read()
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         x = around(bottom[0].read(), 1)
@@ -106,17 +105,17 @@ class BNLayer(Layer):
             samples = x.shape[0] * x.shape[2]
             mean = _channel_sum(x) / samples
             variance = _channel_sum(np.square(x - self._column(mean))) / samples
-            mean, inverse_std = self._learn(top, mean, variance, samples)
+            mean, inverse_std = self.learn(top, mean, variance, samples)
         else:
             mean, inverse_std = self._stored()
         z = (x - self._column(mean)) * self._column(inverse_std)
-        if self._keeps_normalized:
-            around(self._normalized.overwrite(), 1)[...] = z
-        scale, shift = map(self._column, self._scale_and_shift())
+        if self.keeps_normalized:
+            around(self.normalized.overwrite(), 1)[...] = z
+        scale, shift = map(self._column, self.scale_and_shift())
         around(top[0].overwrite(), 1)[...] = scale * z + shift
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        dy, z = around(top[0].read_diff(), 1), around(self._normalized.read(), 1)
+        dy, z = around(top[0].read_diff(), 1), around(self.normalized.read(), 1)
         sums = _channel_sum(dy * z), _channel_sum(dy)
         for index, total in enumerate(sums):
             if self.learns(index):
@@ -126,54 +125,34 @@ class BNLayer(Layer):
         if self.uses_batch:
             along, level = (self._column(total / (z.shape[0] * z.shape[2])) for total in sums)
             dy = dy - level - z * along
-        inverse_std = self._inverse_std.read() if self.uses_batch else self._stored()[1]
+        inverse_std = self.inverse_std.read() if self.uses_batch else self._stored()[1]
         factor = self._column(self._vector(0) * inverse_std)
         np.multiply(dy, factor, out=around(bottom[0].overwrite_diff(), 1))
 
-    def _scale_and_shift(self) -> tuple[Array, Array]:
+    def scale_and_shift(self) -> tuple[Array, Array]:
         return self._vector(0), self._vector(1)
 
     def coefficients(self) -> tuple[Array, Array]:
         """The layer as y = scale * x + shift, if it does not use the batch's statistics."""
-        (mean, inverse_std), (scale, shift) = self._stored(), self._scale_and_shift()
+        (mean, inverse_std), (scale, shift) = self._stored(), self.scale_and_shift()
         return scale * inverse_std, shift - mean * scale * inverse_std
 
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Affine | None:
-        if self.uses_batch or self._keeps_normalized:
-            return None
+        return None if self.uses_batch or self.keeps_normalized else self.stage
+
+    @property
+    def stage(self) -> Affine:
         return Affine(tuple(self.blobs), self.coefficients)
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return len(top) == 1 and (self.uses_batch or not self._keeps_normalized)
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        if not self.uses_batch:
-            stage = self.as_stage(bottom, top, 0)
-            return stages.bind_stage(stage, bottom[0], top[0], epilogue) if stage else None
-        own = Affine(tuple(self.blobs[:2]), self._scale_and_shift)
-        whole = replace(epilogue, affines=(own, *epilogue.affines))
-        kept = self._normalized if self._keeps_normalized else None
-        return batch_norm.bind_forward(bottom[0], top[0], whole, partial(self._learn, top), kept)
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        learning = self.learns(0), self.learns(1)
-        if propagate_down[0] and not self.uses_batch and not any(learning):
-            return batch_norm.bind_global_backward(
-                top[0], bottom[0], lambda: self.coefficients()[::-1]
-            )
-        if not (propagate_down[0] and self.uses_batch and all(learning)):
-            return None
-        learned = Learned(_as_vector(self.blobs[0]), _as_vector(self.blobs[1]), self._normalized)
-        own = Epilogue((Affine((), self._scale_and_shift, learned),))
-        return batch_norm.bind_backward(top[0], bottom[0], self._normalized, self._inverse_std, own)
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT
 
 
 class SegNetBNLayer(BNLayer):
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)
         self.uses_batch = param.bn_param.bn_mode == BNParameter.LEARN
+        self.is_pure = not self.uses_batch
         self.eps = 1e-9 if self.uses_batch else 0
         self.num_tops = (1, 3) if self.uses_batch else 1
 
@@ -197,6 +176,7 @@ class PSPNetBNLayer(BNLayer):
         super().configure(bottom, top)
         settings, shape = self.param.bn_param, (1, channel_count(bottom[0]), 1, 1)
         self.uses_batch = self.phase == Phase.TRAIN and not settings.frozen
+        self.is_pure = not self.uses_batch
         self.eps = settings.eps
         require_between(0, math.inf, eps=self.eps)
         require_between(0, 1, momentum=settings.momentum)
@@ -214,11 +194,6 @@ class PSPNetBNLayer(BNLayer):
             stored = blob.modify().ravel()
             stored[...] = momentum * stored + (1 - momentum) * batch
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        # Without backward the planner may defer the top, and computing it later would learn twice.
-        may_fuse = self.needs_backward or not self.uses_batch
-        return may_fuse and super().fuses_simd(bottom, top, epilogue)
-
 
 class FrozenBNLayer(PSPNetBNLayer):
     frozen_params = frozenset(range(4))
@@ -230,10 +205,3 @@ class FrozenBNLayer(PSPNetBNLayer):
 def _channel_sum(values: Array) -> Array:
     total: Array = values.sum(axis=(0, 2), dtype=np.float64)
     return total
-
-
-def _as_vector(param: Blob) -> Blob:
-    vector = Blob(param.count, param.dtype)
-    vector.share_data(param)
-    vector.share_diff(param)
-    return vector

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite._kernels.resample import Resample
-from caffelite.core.epilogue import Epilogue
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
-from caffelite.core.storage import Array, Form
+from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.layer_types.forks._common import (
     image_shape,
@@ -20,7 +18,7 @@ from caffelite.layer_types.forks._common import (
     require_positive,
     zero_diffs,
 )
-from caffelite.simd.stages import only_window
+from caffelite.simd import resample
 
 
 @register("Interp")
@@ -34,6 +32,8 @@ class InterpLayer(Layer):
 
     num_bottoms, num_tops = (1, 2), 1
     backward_reads_top = False
+    is_pure = True
+    kernels = (resample.BILINEAR,)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         self.settings = settings = self.param.interp_param
@@ -69,7 +69,7 @@ class InterpLayer(Layer):
             size = [n * settings.zoom_factor + 1 for n in steps]
         top[0].reshape(num, channels, *size)
 
-    def _positions(self, top: Blobs) -> list[Array]:
+    def positions(self, top: Blobs) -> list[Array]:
         """Where the top's rows and columns lie in the bottom."""
         return [
             np.arange(new) * (old - 1) / max(new - 1, 1) - self.settings.pad_beg
@@ -77,25 +77,23 @@ class InterpLayer(Layer):
         ]
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        rows, columns = self._positions(top)
+        rows, columns = self.positions(top)
         across = _interpolate(bottom[0].read(), columns)
         top[0].overwrite().swapaxes(2, 3)[...] = _interpolate(across.swapaxes(2, 3), rows)
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         zero_diffs(bottom[1:], propagate_down[1:])
         if propagate_down[0]:
-            rows, columns = self._positions(top)
+            rows, columns = self.positions(top)
             down = _spread(top[0].read_diff().transpose(2, 0, 1, 3), rows, bottom[0].height)
             across = _spread(down.transpose(3, 1, 2, 0), columns, bottom[0].width)
             bottom[0].overwrite_diff()[...] = across.transpose(1, 2, 3, 0)
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return only_window(epilogue)
+    def reads_values_of(self, bottom_index: int) -> bool:
+        return bottom_index == 0
 
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        step = Step("bilinear")
-        x, y = step.read(bottom[0], Form.CHANNELS_LAST), epilogue.output(step, top[0])
-        return step.add(Resample(x, y, *self._positions(top)))
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT if axis == 0 else None
 
 
 def _taps(positions: Array, dtype: np.dtype[np.floating]) -> tuple[Array, Array, Array]:

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
-import numpy as np
-
-from caffelite._kernels.layout import Transpose
-from caffelite.core.epilogue import Epilogue
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
-from caffelite.core.storage import Array, Form
+from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.layer_types.forks._common import channel_count, require_positive
+from caffelite.simd import permute as simd
 
 
 @register("Permute")
@@ -23,6 +19,8 @@ class PermuteLayer(Layer):
 
     num_bottoms = num_tops = 1
     backward_reads_top = False
+    is_pure = True
+    kernels = (simd.PERMUTE,)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         listed = list(self.param.permute_param.order)
@@ -34,7 +32,6 @@ class PermuteLayer(Layer):
         if max(listed, default=-1) >= len(shape):
             raise ShapeError(f"order {listed} has an axis that shape {shape} lacks")
         self.order = (*listed, *(axis for axis in range(len(shape)) if axis not in listed))
-        self._moves_channels_last = self.order == (0, *range(2, len(shape)), 1)
         top[0].reshape([shape[axis] for axis in self.order])
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
@@ -44,21 +41,8 @@ class PermuteLayer(Layer):
         if propagate_down[0]:
             bottom[0].overwrite_diff().transpose(self.order)[...] = top[0].read_diff()
 
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        if not self._moves_channels_last:
-            return None
-        step = Step("copy")
-        x = step.read(bottom[0], Form.CHANNELS_LAST)
-        return step.add(partial(np.copyto, step.overwrite(top[0]), x))
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not (self._moves_channels_last and propagate_down[0]):
-            return None
-        step = Step("copy")
-        dx = step.overwrite_diff(bottom[0], Form.CHANNELS_LAST)
-        return step.add(partial(np.copyto, dx, step.read_diff(top[0])))
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT if self.order[axis] == axis else None
 
 
 @register("ShuffleChannel")
@@ -67,6 +51,8 @@ class ShuffleChannelLayer(Layer):
 
     num_bottoms = num_tops = 1
     backward_reads_top = False
+    is_pure = True
+    kernels = (simd.SHUFFLE,)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         self.group: int = self.param.shuffle_channel_param.group
@@ -85,20 +71,8 @@ class ShuffleChannelLayer(Layer):
         if propagate_down[0]:
             _shuffle(top[0].read_diff(), bottom[0].overwrite_diff(), self._per_group)
 
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        step = Step("shuffle")
-        x, y = step.read(bottom[0], Form.CHANNELS_LAST), step.overwrite(top[0], Form.CHANNELS_LAST)
-        return step.add(_pixel_shuffle(x, y, self.group))
-
-    def bind_backward_simd(
-        self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs
-    ) -> Step | None:
-        if not propagate_down[0]:
-            return None
-        step = Step("shuffle")
-        dy = step.read_diff(top[0], Form.CHANNELS_LAST)
-        dx = step.overwrite_diff(bottom[0], Form.CHANNELS_LAST)
-        return step.add(_pixel_shuffle(dy, dx, self._per_group))
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT
 
 
 def _shuffle(source: Array, target: Array, rows: int) -> None:
@@ -106,8 +80,3 @@ def _shuffle(source: Array, target: Array, rows: int) -> None:
         num, columns = len(source), source.shape[1] // rows
         matrices = source.reshape(num, rows, columns, -1)
         target.reshape(num, columns, rows, -1)[...] = matrices.swapaxes(1, 2)
-
-
-def _pixel_shuffle(source: Array, target: Array, rows: int) -> Transpose:
-    columns = source.shape[-1] // rows
-    return Transpose(source.reshape(-1, rows, columns), target.reshape(-1, columns, rows))

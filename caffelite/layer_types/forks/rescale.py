@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from caffelite._kernels.normalize import NormalizePixels
 from caffelite.core.blob import Blob
-from caffelite.core.epilogue import Epilogue
 from caffelite.core.fillers import make_param
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
-from caffelite.core.storage import Array, Form
+from caffelite.core.storage import Array
 from caffelite.errors import ShapeError
 from caffelite.layer_types.forks._common import (
     channel_count,
     image_shape,
     require_between,
 )
-from caffelite.simd import channel_gate
-from caffelite.simd.stages import only_window
+from caffelite.simd import channel_gate, normalize
 
 
 @register("Normalize")
@@ -37,6 +32,8 @@ class NormalizeLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     reads_settings = ("norm_param",)
+    is_pure = True
+    kernels = (normalize.KERNEL,)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.norm_param
@@ -76,29 +73,8 @@ class NormalizeLayer(Layer):
             dx = bottom[0].overwrite_diff().reshape(self._layout)
             np.divide(scaled - unit * self._sum(scaled * unit), norm, out=dx)
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return len(bottom[0].shape) == 4 and only_window(epilogue)
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        if len(bottom[0].shape) != 4:
-            return None
-        if self.across_spatial:
-            return self._bind_across_spatial(bottom[0], top[0], epilogue)
-        step, per_channel = Step("normalize"), np.empty(bottom[0].channels, np.float32)
-        x, y = step.read(bottom[0], Form.CHANNELS_LAST), epilogue.output(step, top[0])
-        step.add(partial(np.copyto, per_channel, step.read(self.blobs[0])))
-        return step.add(NormalizePixels(x, per_channel, y, self.eps))
-
-    def _bind_across_spatial(self, x: Blob, y: Blob, epilogue: Epilogue) -> Step:
-        step, factors = Step("normalize"), Blob(x.shape[:2])
-        images = step.read(x, Form.CHANNELS_LAST).reshape(x.num, -1)
-
-        @np.errstate(all="ignore")
-        def measure() -> None:
-            squares = np.einsum("ni,ni->n", images, images, dtype=np.float64)
-            factors.overwrite()[...] = self.blobs[0].read() / np.sqrt(squares + self.eps)[:, None]
-
-        return step.add(measure).add(channel_gate.bind_forward(x, factors, y, epilogue, None))
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return None if axis and self.across_spatial else POINT
 
 
 @register("Axpy")
@@ -107,6 +83,8 @@ class AxpyLayer(Layer):
 
     num_bottoms, num_tops = 3, 1
     backward_reads_top = False
+    is_pure = True
+    kernels = (channel_gate.AXPY,)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         a, x, b = (blob.shape for blob in bottom)
@@ -132,12 +110,8 @@ class AxpyLayer(Layer):
         if propagate_down[2]:
             bottom[2].overwrite_diff()[...] = dy
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return channel_gate.fuses(epilogue) and epilogue.residual is None
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        a, x, b = bottom
-        return channel_gate.bind_forward(x, a, top[0], replace(epilogue, residual=b), None)
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        return POINT if axis == 0 else None
 
 
 def _per_map(a: Array) -> Array:

@@ -7,19 +7,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite._kernels.roi_pooling import ChannelsLastMax, Regions
-from caffelite.core.epilogue import Epilogue
+from caffelite._kernels.roi_pooling import Regions
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
-from caffelite.core.storage import Array, Form, Shape
+from caffelite.core.storage import Array, Shape
 from caffelite.errors import DataError, ShapeError
 from caffelite.layer_types.forks._common import image_shape, require_positive, zero_diffs
+from caffelite.simd import resample
 
 _MAX_COORDINATE = 2.0**31  # The forks keep coordinates in ints.
 
 
-class RegionLayer(Layer):
+class RoiLayer(Layer):
     """Takes feature maps (N, C, H, W) and regions (R, 5), whose rows are (image, x1, y1, x2, y2).
 
     Bins are clipped to the map, and an empty one gives 0. The regions get no gradient.
@@ -29,6 +28,7 @@ class RegionLayer(Layer):
     backward_reads_top = False
     spatial_scale: float
     bins: tuple[int, int]
+    is_pure = True
 
     def allows_force_backward(self, bottom_index: int) -> bool:
         return bottom_index == 0
@@ -46,7 +46,7 @@ class RegionLayer(Layer):
         """Where each bin starts and stops, for columns of coordinates along one axis."""
         raise NotImplementedError
 
-    def _regions(self, shape: Shape, rois: Array) -> Regions:
+    def regions(self, shape: Shape, rois: Array) -> Regions:
         rois = rois.reshape(-1, 5)
         with np.errstate(all="ignore"):
             self._check(rois, shape[0])
@@ -71,12 +71,14 @@ class RegionLayer(Layer):
 
 
 @register("ROIPooling")
-class ROIPoolingLayer(RegionLayer):
+class ROIPoolingLayer(RoiLayer):
     """The maxima of `pooled_h` x `pooled_w` bins of each region. From Fast R-CNN.
 
     With the corners scaled by `spatial_scale` and rounded, and b = max(y2 - y1 + 1, 1) / pooled_h,
     bin i covers the rows from y1 + floor(i * b) up to y1 + ceil((i + 1) * b); columns likewise.
     """
+
+    kernels = (resample.ROI_MAX,)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.roi_pooling_param
@@ -92,23 +94,17 @@ class ROIPoolingLayer(RegionLayer):
         return low + np.floor(edges[:, :-1]), low + np.ceil(edges[:, 1:])
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        self._regions(bottom[0].shape, bottom[1].read()).max(bottom[0].read(), top[0].overwrite())
+        self.regions(bottom[0].shape, bottom[1].read()).max(bottom[0].read(), top[0].overwrite())
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         zero_diffs(bottom[1:], propagate_down[1:])
         if propagate_down[0]:
-            regions = self._regions(bottom[0].shape, bottom[1].read())
+            regions = self.regions(bottom[0].shape, bottom[1].read())
             regions.max_backward(bottom[0].read(), top[0].read_diff(), bottom[0].overwrite_diff())
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        step, shape = Step("roi max"), bottom[0].shape
-        x, rois = step.read(bottom[0], Form.CHANNELS_LAST), step.read(bottom[1])
-        y = step.overwrite(top[0], Form.CHANNELS_LAST)
-        return step.add(lambda: ChannelsLastMax(self._regions(shape, rois), x, y)())
 
 
 @register("PSROIPooling")
-class PSROIPoolingLayer(RegionLayer):
+class PSROIPoolingLayer(RoiLayer):
     """The means of k x k bins of each region, each from a channel of its own. From R-FCN.
 
     With k = `group_size`, bin (i, j) of output c reads channel (c * k + i) * k + j. A region runs
@@ -139,13 +135,13 @@ class PSROIPoolingLayer(RegionLayer):
         return np.floor(edges[:, :-1]), np.ceil(edges[:, 1:])
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        regions = self._regions(bottom[0].shape, bottom[1].read())
+        regions = self.regions(bottom[0].shape, bottom[1].read())
         regions.mean_by_position(bottom[0].read(), top[0].overwrite())
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         zero_diffs(bottom[1:], propagate_down[1:])
         if propagate_down[0]:
-            regions = self._regions(bottom[0].shape, bottom[1].read())
+            regions = self.regions(bottom[0].shape, bottom[1].read())
             regions.mean_by_position_backward(top[0].read_diff(), bottom[0].overwrite_diff())
 
 

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
-import numpy as np
-
-from caffelite._kernels.resample import Resample, unpool, unpool_backward
-from caffelite.core.epilogue import Epilogue
+from caffelite._kernels.resample import unpool, unpool_backward
+from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
-from caffelite.core.step import Step
-from caffelite.core.storage import Array, Form
+from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.layer_types.forks._common import (
     image_shape,
@@ -20,7 +16,7 @@ from caffelite.layer_types.forks._common import (
     zero_diffs,
 )
 from caffelite.proto.caffe_pb2 import UpsampleParameter
-from caffelite.simd.stages import only_window
+from caffelite.simd import resample
 
 
 @register("Upsample")
@@ -35,6 +31,8 @@ class UpsampleLayer(Layer):
 
     num_bottoms, num_tops = (1, 2), 1
     backward_reads_top = False
+    is_pure = True
+    kernels = (resample.NEAREST, resample.UNPOOL)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.upsample_param
@@ -82,18 +80,11 @@ class UpsampleLayer(Layer):
             else:
                 self._blocks(dy).sum(axis=(3, 5), out=dx)
 
-    def fuses_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> bool:
-        return not self.unpools and only_window(epilogue)
-
-    def bind_forward_simd(self, bottom: Blobs, top: Blobs, epilogue: Epilogue) -> Step | None:
-        step = Step("unpool" if self.unpools else "nearest")
-        arrays = [step.read(blob, Form.CHANNELS_LAST) for blob in bottom]
-        y = epilogue.output(step, top[0])
-        if self.unpools:
-            flat = (array.reshape(len(y), -1, y.shape[3]) for array in (*arrays, y))
-            return step.add(partial(unpool, *flat))
-        rows, columns = (np.arange(n) // s for n, s in zip(y.shape[1:3], self.scales, strict=True))
-        return step.add(Resample(arrays[0], y, rows, columns))
+    def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
+        if axis < 2:
+            return POINT
+        scale = self.scales[axis - 2]
+        return None if self.unpools or self._size else Footprint(scale, scale, transposed=True)
 
 
 def _scales(settings: UpsampleParameter, default: int) -> tuple[int, int]:

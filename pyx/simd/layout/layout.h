@@ -11,6 +11,14 @@ struct transpose_job {
 };
 DECLARE_KERNEL(int, transpose_batch, (const struct transpose_job *job));
 
+/* Copies runs[0] x runs[1] x runs[2] runs of `run` bytes each. Steps are in bytes. No overlap. */
+struct copy_job {
+    const char *from;
+    char *to;
+    int64_t run, runs[3], from_step[3], to_step[3];
+};
+DECLARE_KERNEL(int, copy_box, (const struct copy_job *job));
+
 /* A hash of every byte, the same for any thread count and instruction set. It notices edits; it
  * is no defence against someone who sets out to make a collision. */
 DECLARE_KERNEL(int, hash_bytes, (const void *bytes, int64_t size, uint64_t *hash));

@@ -9,6 +9,15 @@ cdef extern from "simd/layout/layout.h" nogil:
         float *to
         int64_t num, rows, columns
 
+    struct copy_job:
+        const char *source "from"
+        char *to
+        int64_t run
+        int64_t runs[3]
+        int64_t from_step[3]
+        int64_t to_step[3]
+
+    int (*copy_box[])(const copy_job *job) noexcept nogil
     int (*transpose_batch[])(const transpose_job *job) noexcept nogil
     int (*hash_bytes[])(const void *bytes, int64_t size, uint64_t *hash) noexcept nogil
 
@@ -29,6 +38,35 @@ cdef class Transpose(Call):
 
     cdef int run(self) noexcept nogil:
         return transpose_batch[self.isa](&self.job)
+
+
+cdef class Copy(Call):
+    """dst[...] = src, for arrays of one shape and type: contiguous, or boxes cut from such arrays.
+
+    They do not overlap. A box is contiguous but for at most three of its axes.
+    """
+
+    cdef copy_job job
+
+    def __cinit__(self, src, dst):
+        if src.shape != dst.shape or src.dtype != dst.dtype:
+            raise ShapeError(f"cannot copy {src.shape} of {src.dtype} to {dst.shape} of {dst.dtype}")
+        formats = memoryview(src).format
+        self.job.source = <char *>self.hold(src, "src", formats, READ).buf
+        self.job.to = <char *>self.hold(dst, "dst", formats, WRITE).buf
+        run = src.itemsize if src.size else 0
+        axes = [axis for axis in zip(src.shape, src.strides, dst.strides) if axis[0] > 1 and run]
+        while axes and axes[len(axes) - 1][1:] == (run, run):
+            run *= axes.pop()[0]
+        if len(axes) > 3:
+            raise ShapeError(f"cannot copy from strides {src.strides} to strides {dst.strides}")
+        self.job.run = run
+        axes = [(1, 0, 0)] * (3 - len(axes)) + axes
+        for index in range(3):
+            self.job.runs[index], self.job.from_step[index], self.job.to_step[index] = axes[index]
+
+    cdef int run(self) noexcept nogil:
+        return copy_box[self.isa](&self.job)
 
 
 cdef class Hash(Call):

@@ -67,7 +67,7 @@ def source_text(name: str, real: str, width: int, macros: tuple[tuple[str, str],
     return "\n".join(lines)
 
 
-class Program:
+class Launcher:
     """One source, compiled for one dtype and pack width.
 
     In kernel arguments, an int or bool is an `unsigned`, a tuple of ints a struct of those, and a
