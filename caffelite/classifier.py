@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from caffelite import io
+from caffelite.errors import ShapeError
 from caffelite.formats.files import StrPath
 from caffelite.io.pictures import center_crop
+from caffelite.logs import logger
 from caffelite.picture_net import PictureNet
 from caffelite.proto.definitions import Definition
 
 __all__ = ["Classifier"]
 
 _CROPS = 10
+_IMAGE_CHANNELS = (1, 3, 4)
 
 
 class Classifier(PictureNet):
@@ -44,9 +47,24 @@ class Classifier(PictureNet):
 
         With `oversample`, it is the mean over ten crops, as one row; else that of the centre crop.
         """
+        if isinstance(inputs, np.ndarray):
+            self._check_for_one_image(inputs.shape)
         images = (np.atleast_3d(io.resize_image(image, self.image_dims)) for image in inputs)
         if not oversample:
             return self._predictions(center_crop(image, self.crop_dims) for image in images)
         crops = (crop for image in images for crop in io.oversample([image], self.crop_dims))
         scores = self._predictions(crops)
         return np.asarray(scores.reshape(len(scores) // _CROPS, _CROPS, -1).mean(axis=1))
+
+    def _check_for_one_image(self, shape: tuple[int, ...]) -> None:
+        """Its rows would pass for as many narrow grey images."""
+        if len(shape) > 3 or (len(shape) == 3 and shape[2] not in _IMAGE_CHANNELS):
+            return
+        message = (
+            f"predict takes a list of images, but got an array of shape {shape}. "
+            "If that is one image, add the batch axis: predict([image])."
+        )
+        if len(shape) < 3 or self.blobs[self.inputs[0]].channels != 1:
+            raise ShapeError(message)
+        if shape[1:] != tuple(self.image_dims):  # For a grey net, it may be what it seems.
+            logger.warning("%s", message)

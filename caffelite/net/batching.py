@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from caffelite.core.blob import Blob, real_array
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import DataError, ShapeError
+from caffelite.logs import logger
 
 
 def fit(name: str, values: ArrayLike, blob: Blob) -> Array:
@@ -40,6 +42,16 @@ def _as_numbers(name: str, values: ArrayLike) -> Array:
     return real_array(values, f'the array for "{name}"', DataError)
 
 
+def _warn_if_not_rows(name: str, given: Shape, wanted: Shape) -> None:
+    """One image would pass for several rows: pycaffe repeats a row until it fills a blob's."""
+    if 0 < len(given) < len(wanted) and math.prod(given[1:]) < math.prod(wanted[1:]):
+        logger.warning(
+            'The array for "%s" has shape %s, but the blob has %s, so it counts as %d row(s) that '
+            "are too small. If it is one example, add the batch axis with array[np.newaxis].",
+            *(name, given, wanted, given[0]),
+        )
+
+
 def copied(arrays: Mapping[str, Array]) -> dict[str, Array]:
     return {name: array.copy() for name, array in arrays.items()}
 
@@ -47,8 +59,12 @@ def copied(arrays: Mapping[str, Array]) -> dict[str, Array]:
 class Batches:
     """Arrays with equally many rows, in batches of one size; zeros fill up the last."""
 
-    def __init__(self, arrays: Mapping[str, ArrayLike], size: int) -> None:
+    def __init__(
+        self, arrays: Mapping[str, ArrayLike], size: int, blobs: Mapping[str, Blob]
+    ) -> None:
         self._arrays = {name: _as_numbers(name, values) for name, values in arrays.items()}
+        for name in self._arrays.keys() & blobs.keys():
+            _warn_if_not_rows(name, self._arrays[name].shape, tuple(blobs[name].shape))
         rows = {name: len(array) if array.ndim else 0 for name, array in self._arrays.items()}
         self._rows, self._size = max(rows.values()), size
         if len(set(rows.values())) != 1 or not self._rows or not size:

@@ -175,7 +175,7 @@ class Net:
         """`forward` over any number of rows, a batch at a time. The results are copies."""
         names = _as_names(blobs)
         with self._pass_lock.taken(wait=True):
-            batches = batching.Batches(inputs, self._batch_size(inputs))
+            batches = batching.Batches(inputs, self._batch_size(inputs), self.blobs)
             results = [batching.copied(self.forward(names, None, None, **b)) for b in batches]
             return batches.join(results)
 
@@ -188,7 +188,7 @@ class Net:
         """`forward` and `backward` over any number of rows of inputs and of output diffs."""
         blobs, diffs, values, gradients = _as_names(blobs), _as_names(diffs), [], []
         with self._pass_lock.taken(wait=True):
-            batches = batching.Batches(arrays, self._batch_size(arrays))
+            batches = batching.Batches(arrays, self._batch_size(arrays), self.blobs)
             for batch in batches:
                 inputs = {name: batch.pop(name) for name in self.inputs if name in batch}
                 values.append(batching.copied(self.forward(blobs, None, None, **inputs)))

@@ -20,7 +20,7 @@ from caffelite.net.weights_binary import binary_layers, save_weights
 from caffelite.net.weights_hdf5 import hdf5_layers, save_weights_hdf5
 from caffelite.net.weights_types import WHAT, NamedBlobs, StoredLayer
 
-__all__ = ["load_weights", "save_weights", "save_weights_hdf5"]
+__all__ = ["load_weights", "save_weights", "save_weights_hdf5", "stored_layers"]
 
 _NAMES_SHOWN = 8
 
@@ -32,7 +32,7 @@ def load_weights(source: StrPath | bytes, layers: Sequence[NamedBlobs]) -> None:
     """
     if isinstance(source, bytearray | memoryview):
         source = bytes(source)
-    with _stored_layers(source) as stored:
+    with stored_layers(source) as stored:
         origin = "the given weights" if isinstance(source, bytes) else os.fspath(source)
         copies, spoiled = [], []
         for (name, blobs), found in _pairs(layers, stored, origin):
@@ -53,7 +53,8 @@ def load_weights(source: StrPath | bytes, layers: Sequence[NamedBlobs]) -> None:
 
 
 @contextmanager
-def _stored_layers(source: StrPath | bytes) -> Iterator[list[StoredLayer]]:
+def stored_layers(source: StrPath | bytes) -> Iterator[list[StoredLayer]]:
+    """The layers that have weights in a file. Their arrays can be read until the block ends."""
     file = None if isinstance(source, bytes) else file_name(source, WHAT)
     if file is not None and not os.path.isfile(file):
         source = read_bytes(file, WHAT)  # A pipe can be read only once.
