@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from caffelite.core.layer import Layer, describe
 from caffelite.errors import DefinitionError, UsageError, located, suggestion
 from caffelite.logs import logger
-from caffelite.proto.applicability import idle_settings, refuse_unapplied_fork_fields
+from caffelite.proto import text
+from caffelite.proto.applicability import UnbuiltError, idle_settings, refuse_unapplied_fork_fields
 from caffelite.proto.caffe_pb2 import LayerParameter
 from caffelite.proto.definitions import load_layer
 
@@ -17,10 +18,23 @@ Factory = Callable[[LayerParameter], Layer]
 _F = TypeVar("_F", bound=Factory)
 _L = TypeVar("_L", bound=type[Layer])
 
+
+class Variant(NamedTuple):
+    """Another meaning of a type's name, and how to tell it from a layer's definition."""
+
+    type_name: str
+    fork: str
+    applies: Callable[[LayerParameter], bool]
+    factory: Factory
+
+
+_variants: list[Variant] = []
 _built_in: dict[str, Factory] = {}
 _any_case: dict[str, Factory] = {}
 _from_users: dict[str, type[Layer]] = {}
 _forks_of_unbuilt: dict[str, str] = {}
+
+text.supplied_types = _from_users.keys()
 
 
 def register(*type_names: str, any_case: bool = False) -> Callable[[_F], _F]:
@@ -31,6 +45,18 @@ def register(*type_names: str, any_case: bool = False) -> Callable[[_F], _F]:
             _built_in[name] = factory
             if any_case:
                 _any_case[name.lower()] = factory
+        return factory
+
+    return decorate
+
+
+def register_variant(
+    type_name: str, fork: str, when: Callable[[LayerParameter], bool]
+) -> Callable[[_F], _F]:
+    """Decorate the class for those layers of a built-in type whose definitions meet `when`."""
+
+    def decorate(factory: _F) -> _F:
+        _variants.append(Variant(type_name, fork, when, factory))
         return factory
 
     return decorate
@@ -63,6 +89,15 @@ def built_in_factories() -> dict[str, Factory]:
     return dict(_built_in)
 
 
+def built_in_variants() -> list[Variant]:
+    return list(_variants)
+
+
+def is_supplied(type_name: str) -> bool:
+    """Whether a program has registered a class of its own for this type."""
+    return type_name in _from_users
+
+
 def create_layer(definition: str | LayerParameter) -> Layer:
     """Make a layer from prototxt text or a LayerParameter, for use alone or in a net."""
     return instantiate(load_layer(definition))
@@ -75,17 +110,38 @@ def instantiate(param: LayerParameter) -> Layer:
             layer = instantiate_python(_from_users[param.type], param)
             layer.param_str = layer.param_str_ = _own_block(param)
             return layer
-        factory = _built_in.get(param.type) or _any_case.get(param.type.lower())
-        if factory is None:
-            raise DefinitionError(_explain_unknown_type(param.type))
-        for block in param.unknown_block:
-            raise DefinitionError(f"{block.problem} {_how_to_register(param.type)}")
+        factory = _factory_for(param)
+        reads_any_block = getattr(factory, "reads_any_block", False)
+        if not reads_any_block:
+            _refuse_unknown_blocks(param)
         layer = factory(param)
-        if param.type != "Python":  # Which may read any block.
+        if not reads_any_block and param.type != "Python":
             refuse_unapplied_fork_fields(param, layer.reads_settings, layer.refuses_settings)
             for doubt in idle_settings(param, layer.reads_settings):
                 logger.warning("%s: %s", describe(param), doubt)
         return layer
+
+
+def _factory_for(param: LayerParameter) -> Factory:
+    for variant in _variants:
+        if variant.type_name == param.type and variant.applies(param):
+            return variant.factory
+    if factory := _built_in.get(param.type) or _any_case.get(param.type.lower()):
+        return factory
+    if fork := _forks_of_unbuilt.get(param.type):
+        problem = f"this type comes from {fork}, and caffelite cannot run it."
+        raise UnbuiltError(f"{problem} {_how_to_register(param.type)}")
+    hint = suggestion(param.type, layer_type_list(), likeness=0.4)
+    raise DefinitionError(
+        f'unknown layer type "{param.type}".{hint} {_how_to_register(param.type)}'
+    )
+
+
+def _refuse_unknown_blocks(param: LayerParameter) -> None:
+    for block in param.unknown_block:
+        if not block.may_be_skipped:
+            raise DefinitionError(f"{block.problem} {_how_to_register(param.type)}")
+        logger.warning("%s: %s As in OpenCV, it is ignored.", describe(param), block.problem)
 
 
 def instantiate_python(layer_class: type[Layer], param: LayerParameter) -> Layer:
@@ -106,14 +162,6 @@ def _own_block(param: LayerParameter) -> str:
         if field.name.endswith("_param") and field.name != "python_param"
     )
     return param.python_param.param_str or "".join(blocks)
-
-
-def _explain_unknown_type(name: str) -> str:
-    if name in _forks_of_unbuilt:
-        problem = f"this type comes from {_forks_of_unbuilt[name]}, and caffelite cannot run it."
-    else:
-        problem = f'unknown layer type "{name}".{suggestion(name, layer_type_list(), likeness=0.4)}'
-    return f"{problem} {_how_to_register(name)}"
 
 
 def _how_to_register(name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 from google.protobuf.message import Message
 
@@ -13,6 +14,10 @@ _FIRST_FORK_FIELD = 10000
 _BLOCKS = [
     field.name for field in LayerParameter.DESCRIPTOR.fields if field.name.endswith("_param")
 ]
+
+
+class UnbuiltError(DefinitionError):
+    """A fork's layer type or setting is known, but caffelite does not implement it."""
 
 
 def blocks_read_by(layer_type: str, declared: Collection[str]) -> list[str]:
@@ -30,11 +35,16 @@ def refuse_unapplied_fork_fields(
         for field, value in settings.ListFields():
             name = f"{block}.{field.name}"
             unapplied = block in read and field.number >= _FIRST_FORK_FIELD and name not in declared
-            if value != field.default_value and (unapplied or block in refused):
+            if (unapplied or block in refused) and not _is_default(field, value):
                 advice = refused.get(name) or "Remove it, or do that work in a Python layer."
-                raise DefinitionError(
+                raise UnbuiltError(
                     f"{name} comes from a fork of Caffe, and this layer does not apply it. {advice}"
                 )
+
+
+def _is_default(field: Any, value: object) -> bool:
+    """A list or a block that is there at all is not the default."""
+    return isinstance(value, int | float | str) and value == field.default_value
 
 
 def idle_settings(param: LayerParameter, declared: Collection[str]) -> Iterator[str]:

@@ -50,22 +50,25 @@ class LoadedNet:
     param: NetParameter
     file: str | None
     _lines: list[int | None]
+    lenient: bool = False
 
     def line_of(self, layer_index: int) -> int | None:
         """The line on which `param.layer[layer_index]` begins, if it came from text."""
         return self._lines[layer_index]
 
 
-def load_net(source: Definition) -> LoadedNet:
+def load_net(source: Definition, *, lenient: bool = False) -> LoadedNet:
+    """If `lenient`, fields that the schema lacks get a warning, not an error, as in OpenCV."""
     net, file = NetParameter(), _file_of(source)
     with located(file=file):
-        lines = _fill(net, source, file)
+        lines = _fill(net, source, file, lenient)
         if (count := len(net.layer) + len(net.layers)) > MAX_LAYERS:
             raise LimitError(f"the net has {count:,} layers; the limit is {MAX_LAYERS:,}")
         origins = upgrade_net(net)
         for layer in net.layer:
             _check_required_fields(layer)
-    return LoadedNet(net, file, [lines[i] if lines and i is not None else None for i in origins])
+    own_lines = [lines[i] if lines and i is not None else None for i in origins]
+    return LoadedNet(net, file, own_lines, lenient)
 
 
 def load_solver(source: Definition) -> tuple[SolverParameter, str | None]:
@@ -135,30 +138,30 @@ def _file_of(source: Definition) -> str | None:
     return source if not has_syntax or has_extension or os.path.exists(source) else None
 
 
-def _fill(message: Message, source: object, file: str | None) -> list[int]:
+def _fill(message: Message, source: object, file: str | None, lenient: bool = False) -> list[int]:
     """Fill an empty message. Returns the lines of its layers, if the source is text."""
     what = _ROLES[message.DESCRIPTOR.name].what
     if file is not None:
-        return _fill_from_text(message, read_bytes(file, what, MAX_PROTOTXT_BYTES))
+        return _fill_from_text(message, read_bytes(file, what, MAX_PROTOTXT_BYTES), file, lenient)
     if isinstance(source, str):
-        return _fill_from_text(message, source.encode("utf-8", "surrogatepass"))
+        return _fill_from_text(message, source.encode("utf-8", "surrogatepass"), None, lenient)
     if isinstance(source, bytes | bytearray | memoryview):
         if file_kinds.is_text(data := bytes(source)):
-            return _fill_from_text(message, data)
+            return _fill_from_text(message, data, None, lenient)
         parse_binary(data, message, what)
     else:
         _copy(message, source.to_proto() if hasattr(source, "to_proto") else source)
     return []
 
 
-def _fill_from_text(message: Message, data: bytes) -> list[int]:
+def _fill_from_text(message: Message, data: bytes, file: str | None, lenient: bool) -> list[int]:
     what, expected, _ = _ROLES[message.DESCRIPTOR.name]
     if len(data) > MAX_PROTOTXT_BYTES:
         raise LimitError(f"the {what} is larger than the limit of {MAX_PROTOTXT_BYTES:,} bytes")
     if not data or data.isspace():
         raise FileError(file_kinds.mismatch(data, what))
     try:
-        return parse_text(decode_text(data, what), message)
+        return parse_text(decode_text(data, what), message, lenient=lenient, origin=file)
     except DefinitionError as error:
         kind = file_kinds.kind_of(data)
         if kind in (expected, file_kinds.TEXT, file_kinds.EMPTY, None):

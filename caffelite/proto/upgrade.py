@@ -22,7 +22,7 @@ _IRREGULAR_TYPES = {
         *("AbsVal", "ArgMax", "BNLL", "HDF5Data", "HDF5Output", "LRN", "MVN", "ReLU", "TanH"),
         *("Im2col", "DenseCRF", "OneHot", "ReLU6"),
     )
-} | {"SOFTMAXLOSS": "SoftmaxWithLoss", "NONE": ""}
+} | {"SOFTMAXLOSS": "SoftmaxWithLoss", "NONE": "", "CROP": "AutoCrop"}
 _PARAM_SPEC_FIELDS = {
     "param": "name",
     "blob_share_mode": "share_mode",
@@ -34,6 +34,7 @@ _TRANSFORM_HOMES = {
     "ImageData": "image_data_param",
     "WindowData": "window_data_param",
 }
+_SSD_NORM_FIELDS = ("across_spatial", "scale_filler", "channel_shared")
 _SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
 
 
@@ -57,10 +58,15 @@ def upgrade_net(net: NetParameter) -> list[int | None]:
 
 
 def upgrade_layer(layer: LayerParameter) -> None:
-    """BatchNorm once needed three `param` blocks to keep the solver off its statistics."""
+    # BatchNorm once needed three `param` blocks to keep the solver off its statistics.
     if layer.type == "BatchNorm" and len(layer.param) == 3:
         for spec in layer.param:
             spec.lr_mult = spec.decay_mult = 0
+    for name in ("normalize_bbox_param", "normalize_param"):  # Other names for SSD's block.
+        block = getattr(layer, name)
+        if any(field.name in _SSD_NORM_FIELDS for field, _ in block.ListFields()):
+            layer.norm_param.MergeFrom(block)
+            layer.ClearField(name)
 
 
 def upgrade_solver(solver: SolverParameter) -> None:

@@ -1,0 +1,34 @@
+"""A layer's settings as OpenCV sees them: one list of names, whichever block each stands in."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from caffelite.proto.caffe_pb2 import LayerParameter
+from caffelite.proto.tokens import CLOSERS, Tokens
+
+
+def flat_settings(param: LayerParameter) -> dict[str, list[str]]:
+    """The values of each name in the `..._param` blocks, as text without quotes."""
+    known = [str(value) for field, value in param.ListFields() if field.name.endswith("_param")]
+    settings = defaultdict(list)
+    for text in (*known, *(block.text for block in param.unknown_block)):
+        for name, value in _scalars(Tokens(text)):
+            settings[name].append(value)
+    return dict(settings)
+
+
+def _scalars(tokens: Tokens) -> Iterator[tuple[str, str]]:
+    while (name := tokens.next()).lastgroup != "end":
+        if name.lastgroup == "word" and (value := tokens.value())[0] not in CLOSERS:
+            text = tokens.text[value.start() : tokens.skip_value(value).end()]
+            yield from ((name[0], item) for item in _items(Tokens(text)))
+
+
+def _items(tokens: Tokens) -> Iterator[str]:
+    while (token := tokens.next()).lastgroup != "end":
+        if token.lastgroup == "string":
+            yield token[0][1:-1]
+        elif token.lastgroup == "word":
+            yield f"-{tokens.next()[0]}" if token[0] == "-" else token[0]
