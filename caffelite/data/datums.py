@@ -10,7 +10,6 @@ from caffelite.data.backend import key_text
 from caffelite.data.prefetch import decode_all
 from caffelite.data.transform import Samples, channels_first, dimensions
 from caffelite.errors import CaffeliteError, DataError
-from caffelite.formats.file_kinds import IMAGE, kind_of
 from caffelite.formats.images import decode_image
 from caffelite.proto.caffe_pb2 import Datum
 
@@ -46,9 +45,11 @@ def parse_datums(
 
 
 def _why_no_datum(value: bytes) -> str:
-    if kind_of(value) is IMAGE:
-        return "is a bare image file, not a Datum; make the database with convert_imageset -encoded"
-    return f"is damaged, or is not a Datum ({len(value):,} bytes)"
+    try:
+        decode_image(value)
+    except CaffeliteError:
+        return f"is damaged, or is not a Datum ({len(value):,} bytes)"
+    return "is a bare image file, not a Datum; make the database with convert_imageset -encoded"
 
 
 def _float_pixels(datum: Datum, name: str) -> Array:
@@ -67,7 +68,8 @@ def _float_pixels(datum: Datum, name: str) -> Array:
 def _decode_in_place(samples: Samples, indices: list[int], color: bool | None) -> None:
     def decode(index: int) -> Array:
         try:
-            return channels_first(decode_image(bytes(samples.pixels[index]), color))
+            content = bytes(samples.pixels[index])
+            return channels_first(decode_image(content, color, samples.name(index)))
         except CaffeliteError as error:
             raise type(error)(f"{samples.name(index)}: {error}") from error
 

@@ -1,27 +1,20 @@
-"""The one place that decodes, encodes and resizes images, with OpenCV's results."""
+"""Reading, encoding and resizing images, with OpenCV's results."""
 
 from __future__ import annotations
 
 import io
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from caffelite.errors import CaffeliteError, DataError, LimitError, ShapeError, UsageError, located
-from caffelite.formats.file_kinds import IMAGE, mismatch
+from caffelite.errors import DataError, ShapeError, UsageError, located
 from caffelite.formats.files import StrPath, read_bytes
-from caffelite.limits import MAX_IMAGE_PIXELS
+from caffelite.formats.image_decoding import FORMATS, check_pixel_count, decode_rgb
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
+__all__ = ["decode_image", "encode_image", "read_image", "resize"]
 
-__all__ = ["decode_image", "decode_rgb", "encode_image", "read_image", "resize"]
-
-# Not all that Pillow knows: for EPS it would start Ghostscript on an untrusted file.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "SUN", "TGA")
-_GREY_MODES = ("1", "L", "LA")
 _JPEG_QUALITY = 95  # OpenCV's default.
 _FIXED_POINT_ONE = 2**11  # OpenCV resizes 8-bit images with weights of 11 bits.
 
@@ -30,59 +23,25 @@ def read_image(path: StrPath, color: bool | None = True) -> NDArray[np.uint8]:
     """`decode_image` of a file."""
     data = read_bytes(path, "image")
     with located(file=os.fspath(path)):
-        return decode_image(data, color)
+        return decode_image(data, color, os.fspath(path))
 
 
-def decode_image(data: bytes, color: bool | None = True, what: str = "image") -> NDArray[np.uint8]:
-    """Upright 8-bit pixels, height x width x channels, in BGR order and without alpha.
+def decode_image(
+    data: bytes, color: bool | None = True, name: str = "an image"
+) -> NDArray[np.uint8]:
+    """8-bit pixels, height x width x channels, in BGR order and without alpha.
 
-    `color` true gives three channels, false one, and None as many as the file has.
+    `color` true gives three channels and false one, both upright. None is OpenCV's
+    IMREAD_UNCHANGED: as many channels as the file has, and no heed to its EXIF orientation.
     """
-    what = what.removeprefix("the ")
-    pixels = decode_rgb(data, what, grey=color is False)
+    pixels = decode_rgb(data, name, grey=color is False, upright=color is not None)
     if pixels.dtype == np.uint16:
         pixels = (pixels >> 8).astype(np.uint8)
     elif pixels.dtype != np.uint8:
-        raise DataError(f"the {what} has 32-bit pixels; convert it to 8 or 16 bits")
+        raise DataError("the image has 32-bit pixels; convert it to 8 or 16 bits")
     if pixels.shape[2] == 1:
         return np.repeat(pixels, 3 if color else 1, axis=2)
     return np.stack([pixels[:, :, channel] for channel in (2, 1, 0)], axis=2)
-
-
-def decode_rgb(data: bytes, what: str = "image", *, grey: bool = False) -> NDArray[Any]:
-    """Upright pixels without alpha, as stored: grey or RGB; uint8, uint16 or float32."""
-    from PIL import Image, ImageOps
-
-    try:
-        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
-            _check_pixel_count(image.height, image.width, what)
-            if grey:
-                image.draft("L", None)  # A JPEG then gives its own luma, as it does in OpenCV.
-            ImageOps.exif_transpose(image, in_place=True)
-            return np.atleast_3d(_pixels(image, grey))
-    except CaffeliteError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise LimitError(f"the {what} is past the limit of {MAX_IMAGE_PIXELS:,} pixels") from error
-    except Exception as error:  # Pillow's decoders raise many kinds of exception on damaged files.
-        raise DataError(mismatch(data, what, IMAGE)) from error
-
-
-def _pixels(image: Image, grey: bool) -> NDArray[Any]:
-    if image.mode.startswith(("I", "F")):  # Pillow's convert() would clip these to 255.
-        pixels = np.asarray(image)
-        fits = image.mode != "F" and pixels.min() >= 0 and pixels.max() < 2**16
-        return pixels.astype(np.uint16 if fits else np.float32)
-    mode = "L" if grey or image.mode in _GREY_MODES else "RGB"
-    image.info.pop("transparency", None)  # Alpha is dropped on purpose; Pillow would warn.
-    return np.asarray(image if image.mode == mode else image.convert(mode))
-
-
-def _check_pixel_count(height: int, width: int, what: str) -> None:
-    if height * width > MAX_IMAGE_PIXELS:
-        raise LimitError(
-            f"the {what} has {height} x {width} pixels; the limit is {MAX_IMAGE_PIXELS:,}"
-        )
 
 
 def encode_image(pixels: NDArray[np.uint8], extension: str) -> bytes:
@@ -90,7 +49,7 @@ def encode_image(pixels: NDArray[np.uint8], extension: str) -> bytes:
     from PIL import Image
 
     image_format = Image.registered_extensions().get("." + extension.lower().lstrip("."))
-    if image_format not in _FORMATS or image_format not in Image.SAVE:
+    if image_format not in FORMATS or image_format not in Image.SAVE:
         raise UsageError(f"cannot encode images as {extension!r}; use png or jpg")
     pixels = np.atleast_3d(pixels)
     image = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels[:, :, ::-1])
@@ -131,7 +90,7 @@ def resize(
 def check_resize(image: NDArray[Any], height: int, width: int) -> None:
     if image.ndim not in (2, 3) or image.size == 0 or height < 1 or width < 1:
         raise ShapeError(f"cannot resize an image of shape {image.shape} to {height} x {width}")
-    _check_pixel_count(height, width, "resized image")
+    check_pixel_count(height, width, "resized image")
 
 
 def _taps(old: int, new: int, factor: float | None) -> tuple[NDArray[np.intp], NDArray[np.float32]]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from caffelite.errors import ShapeError, located
+from caffelite.errors import DataError, ShapeError, located
 from caffelite.formats.files import StrPath, read_bytes
-from caffelite.formats.images import decode_rgb
+from caffelite.formats.image_decoding import decode_rgb
 
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721], np.float32)  # Rec. 709, as in scikit-image.
 
@@ -19,17 +19,29 @@ _LUMINANCE = np.array([0.2125, 0.7154, 0.0721], np.float32)  # Rec. 709, as in s
 def load_image(filename: StrPath | IO[bytes], color: bool = True) -> NDArray[np.float32]:
     """An upright image from a path or an open binary file, with three channels or one."""
     if hasattr(filename, "read"):
-        pixels = decode_rgb(filename.read())
+        pixels = _decode_stream(cast(IO[bytes], filename))
     else:
         content = read_bytes(filename, "image")
         with located(file=os.fspath(filename)):
-            pixels = decode_rgb(content)
+            pixels = decode_rgb(content, os.fspath(filename), full_range=True)
     image = pixels.astype(np.float32)
     if pixels.dtype.kind == "u":
         image /= np.iinfo(pixels.dtype).max
     if image.shape[2] == 1:
         return np.repeat(image, 3 if color else 1, axis=2)
     return image if color else np.minimum(image @ _LUMINANCE, image.max())[:, :, None]
+
+
+def _decode_stream(stream: IO[bytes]) -> NDArray[Any]:
+    """From where it stands, or else from its start, since it may just have been written."""
+    content = stream.read()
+    try:
+        return decode_rgb(content, full_range=True)
+    except DataError:
+        if not getattr(stream, "seekable", bool)() or stream.tell() == len(content):
+            raise
+    stream.seek(0)
+    return decode_rgb(stream.read(), full_range=True)
 
 
 def oversample(images: Iterable[NDArray[Any]], crop_dims: Sequence[int]) -> NDArray[np.float32]:

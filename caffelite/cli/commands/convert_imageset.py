@@ -128,7 +128,7 @@ def _convert_all(
 def _convert(path: str, label: int, args: Namespace) -> _Converted:
     content = read_bytes(path, "image")
     with located(file=path):
-        image = decode_image(content, color=not args.gray)
+        image = decode_image(content, not args.gray, path)
         if args.resize_height:
             image = resize(image, args.resize_height, args.resize_width)
         pixels = image.transpose(2, 0, 1)
