@@ -94,7 +94,10 @@ def _require_backend(name: str, backend: str) -> None:
         where = "" if os.path.isabs(name) else f" in the working directory {os.getcwd()}"
         raise FileError(f"no such folder{where}")
     if not os.path.isdir(name):
-        raise FileError("a database is a folder, but this is a file; give the folder that holds it")
+        raise FileError(
+            "a database is a folder, but this is a file. Give the folder that holds it; "
+            "an LMDB's file must be called data.mdb."
+        )
     files = os.listdir(name)
     if _MAIN_FILES[backend] in files:
         return

@@ -2,7 +2,8 @@
 
 The library maps the file and trusts it: a zeroed or garbled page ends the process with an abort or
 a SIGBUS. It also may not be opened twice in a process, or used after a fork. Plain reads have none
-of these limits, take no locks, and leave a script free to open the same database itself.
+of these limits, and leave a script free to open the same database itself. They take a lock only
+while a writer is at work.
 """
 
 from __future__ import annotations
@@ -12,16 +13,19 @@ import os
 import struct
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple, TypeVar
 
 from caffelite._kernels.lmdb_pages import branch_nodes, leaf_nodes
-from caffelite.data.backend import lost_record
+from caffelite.data.backend import key_text, lost_record
+from caffelite.data.lmdb_lock import ReadLock
 from caffelite.errors import FileError
 from caffelite.formats.file_kinds import HEAD_BYTES, LMDB, mismatch
 
 _T = TypeVar("_T")
 
 _MAGIC = struct.pack("<I", 0xBEEFC0DE)
+_SHORT_HEADER = 12  # Of a page, on a 32-bit machine.
 _BRANCH, _LEAF, _OVERFLOW = 1, 2, 4  # Kinds of page.
 _KIND_BITS = 0x0F
 _NO_PAGE = 2**64 - 1
@@ -62,7 +66,8 @@ class _Meta(NamedTuple):
     transaction: int
 
 
-_Leaf = dict[bytes, bytes | tuple[int, int]]  # A big value is its first page and its size.
+# A big value is its first page and its size. None stands for a named database.
+_Leaf = dict[bytes, bytes | tuple[int, int] | None]
 
 
 class LmdbReader:
@@ -71,6 +76,7 @@ class LmdbReader:
         weakref.finalize(self, os.close, self._file)
         self._branches: dict[int, tuple[list[bytes], list[int]]] = {}
         self._listed: _Leaf = {}  # The leaves behind the keys that were last asked for.
+        self._lock, self._is_busy = ReadLock(folder), False
         self._format, self._page_size = self._identify()
         self._meta = self._newest_meta()
         self._check_meta()
@@ -93,7 +99,7 @@ class LmdbReader:
                 if meta.version != layout.version or not 256 <= meta.page_size <= 2**16:
                     raise FileError("the LMDB is damaged, or of an unknown version")
                 return layout, meta.page_size
-        raise FileError(mismatch(head, "file data.mdb", expected=LMDB))
+        raise FileError(_why_unknown(head))
 
     def _meta_at(self, offset: int) -> _Meta:
         return _Meta._make(_META.unpack(self._read(offset, _META.size)))
@@ -114,17 +120,26 @@ class LmdbReader:
             raise self._cut_short(pages * self._page_size)
 
     def _consistently(self, read: Callable[[], _T]) -> _T:
-        """A writer leaves the pages of the newest commit alone, so read again if one came."""
-        for _ in range(_ATTEMPTS):
-            try:
-                result = read()
-            except FileError:
-                if not self._follow_writer():
-                    raise
-            else:
-                if not self._follow_writer():
-                    return result
-        raise FileError("the LMDB changes faster than it can be read; wait for its writer to end")
+        """A writer leaves the pages of the newest commit alone, and any under a reader's lock."""
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            is_locked, fault = self._is_busy, None
+            with self._lock.held() if is_locked else nullcontext():
+                self._follow_writer()
+                try:
+                    result = read()
+                except FileError as error:
+                    fault = error.args[0]
+                self._is_busy = self._follow_writer()
+            is_safe = is_locked and self._lock.was_obeyed_until(self._meta.transaction)
+            if fault is None and (is_safe or not self._is_busy):
+                return result
+            # Even under the lock, a commit may have been half written when it was read.
+            if fault and (not self._is_busy or (is_safe and not attempts_left)):
+                raise FileError(fault)
+        raise FileError(
+            "the LMDB changes faster than it can be read, and cannot be locked "
+            f"({self._lock.why_not}). Wait for its writer to end."
+        )
 
     def _follow_writer(self) -> bool:
         previous, self._meta = self._meta, self._newest_meta()
@@ -162,11 +177,14 @@ class LmdbReader:
         return list(listed)[:limit]
 
     def _value(self, key: bytes) -> bytes:
-        value = self._listed.get(key)
-        if value is None:
-            value = next(self._leaves(key), {}).get(key)
-        if value is None:
+        leaf = self._listed if key in self._listed else next(self._leaves(key), {})
+        if key not in leaf:
             raise lost_record(key)
+        if (value := leaf[key]) is None:
+            raise FileError(
+                f'"{key_text(key)}" is a named database within the LMDB, not a record. '
+                "As in Caffe, only the main database is read, so write the records there."
+            )
         return value if isinstance(value, bytes) else self._big_value(*value)
 
     def _leaves(self, start: bytes) -> Iterator[_Leaf]:
@@ -220,6 +238,16 @@ class LmdbReader:
         if own_number != number or flags & _KIND_BITS != kind:
             raise _damaged(number)
         return int(offsets_end)
+
+
+def _why_unknown(head: bytes) -> str:
+    is_swapped = _MAGIC[::-1] in head[:32]
+    if not (is_swapped or head.startswith(_MAGIC, _SHORT_HEADER)):
+        return mismatch(head, "file data.mdb", expected=LMDB)
+    return (
+        f"the LMDB was written on a {'big-endian' if is_swapped else '32-bit'} machine, and opens "
+        "only on such a one. Move it with mdb_dump there and mdb_load here, or make it again."
+    )
 
 
 def _damaged(page: int) -> FileError:

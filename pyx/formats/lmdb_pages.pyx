@@ -16,6 +16,7 @@ cdef struct Fields:
 
 cdef enum:
     BIG_VALUE = 1  # In place of its value, the node holds the number of an overflow page.
+    NAMED_DATABASE = 2  # It holds the root of another tree.
 
 
 def branch_nodes(bytes page not None, int header_size, int count, int origin):
@@ -33,7 +34,10 @@ def branch_nodes(bytes page not None, int header_size, int count, int origin):
 
 
 def leaf_nodes(bytes page not None, int header_size, int count, int origin, bint pads_keys):
-    """A dict from each key to its value, or to the (page, size) of a value that lies elsewhere."""
+    """A dict from each key to its value, or to the (page, size) of a value that lies elsewhere.
+
+    The name of a database within this one has None.
+    """
     cdef const char *content = page
     cdef Fields node
     cdef int64_t key, value, index
@@ -44,7 +48,9 @@ def leaf_nodes(bytes page not None, int header_size, int count, int origin, bint
         if key < 0:
             return None
         value = key + node.key_size + (node.key_size % 2 if pads_keys else 0)
-        if node.flags & BIG_VALUE and _copy(page, value, &elsewhere, sizeof(elsewhere)):
+        if node.flags & NAMED_DATABASE:
+            records[content[key : key + node.key_size]] = None
+        elif node.flags & BIG_VALUE and _copy(page, value, &elsewhere, sizeof(elsewhere)):
             records[content[key : key + node.key_size]] = (elsewhere, node.size)
         elif not node.flags & BIG_VALUE and value + node.size <= len(page):
             records[content[key : key + node.key_size]] = content[value : value + node.size]

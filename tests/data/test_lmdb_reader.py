@@ -2,6 +2,9 @@
 
 import bisect
 import os
+import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import lmdb
@@ -48,6 +51,87 @@ def test_it_finds_what_the_library_finds_while_that_keeps_writing(options):
         assert LmdbReader("db").count == len(keys)
     with pytest.raises(FileError, match='"absent" is lost'):
         reader.values([b"absent"])
+
+
+def rewrite_every_page(environment, commits=4):
+    """After three commits, a writer reuses the pages that a reader without a lock is on."""
+    for _ in range(commits):
+        with environment.begin(write=True) as transaction:
+            version = int(transaction.get(b"000", b"0")[:9]) + 1
+            for key in range(100):
+                transaction.put(b"%03d" % key, b"%09d" % version * (1 + 9 * key))
+
+
+def read_while_rewritten(environment, monkeypatch):
+    """The writer commits between any two records, however fast they are read."""
+    rewrite_every_page(environment)
+    reader, value = LmdbReader(os.path.abspath("db")), LmdbReader._value
+    monkeypatch.setattr(
+        LmdbReader, "_value", lambda *a: (rewrite_every_page(environment), value(*a))[1]
+    )
+    return reader, [b"001", b"050", b"099"]
+
+
+@pytest.mark.parametrize("options", FORMATS, ids=str)
+def test_a_writer_that_never_rests_cannot_disturb_a_read(options, monkeypatch):
+    with lmdb.open("db", map_size=2**28, sync=False, **options) as environment:
+        reader, keys = read_while_rewritten(environment, monkeypatch)
+        for _ in range(2):
+            values = reader.values(keys)
+            assert values == [values[0][:9] * (1 + 9 * int(key)) for key in keys]
+        size = os.path.getsize("db/data.mdb")
+        rewrite_every_page(environment, 30)
+        assert os.path.getsize("db/data.mdb") < 1.1 * size, "the lock is still held"
+
+
+@pytest.mark.parametrize("has_lock_file", [False, True])
+def test_a_writer_without_locks_gives_an_error_and_no_wrong_record(has_lock_file, monkeypatch):
+    lmdb.open("db", lock=has_lock_file).close()
+    with lmdb.open("db", map_size=2**28, sync=False, lock=False) as environment:
+        reader, keys = read_while_rewritten(environment, monkeypatch)
+        cause = "takes no locks" if has_lock_file else r"no lock\.mdb"
+        with pytest.raises(FileError, match=f"changes faster.*{cause}"):
+            reader.values(keys)
+
+
+def test_a_net_reads_beside_a_process_that_commits_each_record():
+    write_database(numbered(300))
+    append = """if True:
+        import lmdb, os
+        environment = lmdb.open("db", map_size=2**31, sync=False)
+        parent = os.getppid()
+        print(flush=True)
+        while os.getppid() == parent:
+            with environment.begin(write=True) as transaction:
+                transaction.put(b"9" + os.urandom(1), b"a record after the first epoch's")
+    """
+    net = make_net("lmdb", 100)
+    with subprocess.Popen([sys.executable, "-c", append], stdout=subprocess.PIPE) as writer:
+        try:
+            writer.stdout.readline()
+            assert labels(net, 30) == list(range(300)) * 10
+            assert writer.poll() is None
+        finally:
+            writer.kill()
+
+
+def test_a_named_database_is_called_so():
+    with lmdb.open("db", max_dbs=1) as environment:
+        environment.open_db(b"images")
+    with pytest.raises(FileError, match='"images" is a named database within the LMDB'):
+        make_net("lmdb", 1)
+
+
+@pytest.mark.parametrize(
+    ("header", "machine"), [("<IHHHHII", "32-bit"), (">QHHHHII", "big-endian")]
+)
+def test_an_lmdb_of_another_kind_of_machine_is_called_so(header, machine):
+    """A meta page: number, padding, flags, two bounds, magic and version, as mdb.c has them."""
+    Path("db").mkdir()
+    page = struct.pack(header, 0, 0, 8, 0, 0, 0xBEEFC0DE, 1).ljust(4096, b"\0")
+    Path("db/data.mdb").write_bytes(page * 2)
+    with pytest.raises(FileError, match=f"written on a {machine} machine.*mdb_dump"):
+        make_net("lmdb", 1)
 
 
 def test_a_script_may_have_the_database_open_before_or_after_a_net(threaded):
