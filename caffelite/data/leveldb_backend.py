@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import importlib.util
 import os
 import shutil
@@ -12,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from caffelite.data.backend import Record, lost_record
 from caffelite.errors import FileError, import_extra
@@ -64,12 +65,20 @@ class _Twin:
 
 def _remove_twin(database: Any, folder: str, owner: int) -> None:
     if _is_forked:
-        # Closing waits for LevelDB's compaction thread, which a child lacks. This prevents it.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(database))
+        _never_close(database)
     else:
         database.close()
     if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _never_close(database: Any) -> None:
+    """Closing waits for LevelDB's compaction thread, which a forked child lacks.
+
+    A global would not do, as Python frees those at exit. It never frees a cycle through an array.
+    """
+    keeper = np.empty(2, object)
+    keeper[0], keeper[1] = keeper, database
 
 
 class LevelDbReader:

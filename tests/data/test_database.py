@@ -1,6 +1,7 @@
 import io
 import os
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,14 +16,17 @@ from caffelite.proto.caffe_pb2 import Datum
 from tests.data.helpers import (
     BACKENDS,
     datum,
+    feed,
     labels,
     make_net,
     numbered,
     picture,
+    plyvel,
     read_database,
     take,
     write_database,
 )
+from tests.solvers.helpers import run
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
@@ -125,6 +129,22 @@ def test_a_damaged_leveldb_table(damage):
         table.unlink()
     with pytest.raises(FileError, match=r"db.*LevelDB"):
         take(make_net("leveldb", 10), 30)
+
+
+def test_a_forked_child_exits_though_its_leveldb_waits_for_a_compaction():
+    for _ in range(4):  # Each opening leaves a table, and four call for a compaction.
+        with plyvel.DB("db", create_if_missing=True) as database:
+            database.put(b"0", datum(picture(0)))
+    script = f"""if True:
+        import os, signal, sys, caffelite
+        net = caffelite.Net({feed("leveldb", 1)!r}, caffelite.TEST)
+        if os.fork() == 0:
+            signal.alarm(30)
+            net.forward()
+        else:
+            sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    run([sys.executable, "-c", script])
 
 
 @pytest.mark.parametrize(
