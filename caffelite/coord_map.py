@@ -41,11 +41,15 @@ _IDENTITY: CoordMap = (None, 1, 0)
 _WINDOWED = ("Convolution", "ConvolutionDepthwise", "DepthwiseConvolution", "Im2col", "Pooling")
 
 
-class UndefinedMapException(ShapeError):
+class _AlignmentError(ShapeError, AssertionError):
+    """pycaffe asserts what this reports, and its tests expect that."""
+
+
+class UndefinedMapException(_AlignmentError):
     """A layer has no affine map of positions."""
 
 
-class AxisMismatchException(ShapeError):
+class AxisMismatchException(_AlignmentError):
     """Two maps disagree on which axes are spatial."""
 
 
@@ -135,9 +139,11 @@ def crop(top_from: Top, top_to: Top) -> Top:
     axis, scale, shift = coord_map_from_to(top_from, top_to)
     offsets = -np.atleast_1d(shift)
     if not np.allclose(scale, 1):
-        raise ShapeError(f"cannot crop: the tops differ in scale by a factor of {scale}")
+        raise _AlignmentError(f"cannot crop: the tops differ in scale by a factor of {scale}")
     if not np.allclose(offsets, offsets.round()) or offsets.round().min() < 0:
-        raise ShapeError(f"cannot crop at the offset {offsets}: it must be whole and not negative")
+        raise _AlignmentError(
+            f"cannot crop at the offset {offsets}: it must be whole and not negative"
+        )
     settings = {"axis": 2 if axis is None else axis + 1, "offset": [round(x) for x in offsets]}
     cropped: Top = layers.Crop(top_from, top_to, crop_param=settings)
     return cropped

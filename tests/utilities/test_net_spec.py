@@ -108,5 +108,6 @@ def test_crop_aligns_an_upsampled_top():
         (pooled, data, "differ in scale"),
         (L.InnerProduct(data), data, "not connected"),
     ]:
-        with pytest.raises(ShapeError, match=cause):
+        with pytest.raises(ShapeError, match=cause) as raised:
             coord_map.crop(source, target)
+        assert isinstance(raised.value, AssertionError)  # As in pycaffe.
