@@ -1,5 +1,7 @@
 import contextlib
 import resource
+import sys
+from unittest import mock
 
 
 @contextlib.contextmanager
@@ -8,6 +10,7 @@ def files_limited_to(size):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
-        yield
+        with mock.patch.object(sys, "dont_write_bytecode", True):  # It would leave half a .pyc.
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

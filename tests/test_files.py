@@ -2,13 +2,15 @@ import errno
 import gzip
 import os
 import pickle
+import subprocess
+import sys
 import threading
 
 import h5py
 import pytest
 
 from caffelite.errors import FileError, LimitError, UsageError
-from caffelite.formats import files
+from caffelite.formats import file_kinds, files, hdf5
 from caffelite.proto.caffe_pb2 import BlobProto, NetParameter, SolverState
 
 WRONG_FILES = {
@@ -22,10 +24,6 @@ WRONG_FILES = {
     "solverstate": SolverState(iter=500, learned_net="a.caffemodel").SerializeToString(),
     "mean file": BlobProto(num=1, channels=1, height=1, width=1, data=[1]).SerializeToString(),
     "HDF5": b"\x89HDF\r\n\x1a\n\0\0",
-    "archive": gzip.compress(b"weights", mtime=0),
-    "image": b"\x89PNG\r\n\x1a\n\0",
-    "UTF-16": "layer {}".encode("utf-16"),
-    "pickle": pickle.dumps([1]),
     "all zeros": bytes(100),
 }
 
@@ -36,6 +34,41 @@ def test_a_wrong_file_is_named_and_described(tmp_path, kind):
     message = str(files.wrong_file(tmp_path / "given", "input"))
     assert message.startswith(str(tmp_path / "given"))
     assert kind in message.removeprefix(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        NetParameter(layer=[{"name": "a"}]),
+        NetParameter(name="n", input=["x"], input_dim=[1, 3, 227, 227], layer=[{"name": "a"}]),
+        NetParameter(layers=[{"bottom": ["x"], "top": ["y"], "name": "a", "type": "RELU"}]),
+        NetParameter(name="n", layers=[{"layer": {"name": "a", "type": "relu"}}]),
+    ],
+    ids=["nameless", "with inputs", "V1", "V0"],
+)
+def test_a_caffemodel_of_any_age_is_recognised(net):
+    assert file_kinds.kind_of(net.SerializeToString()) is file_kinds.CAFFEMODEL
+
+
+STRANGERS = {
+    "ONNX": b"\x08\x08\x12\x07pytorch\x1a\x032.1\x3a\x10",
+    "TensorFlow graph": b"\x0a\x20\x0a\x05input\x12\x0bPlaceholder\x2a\x0b\x0a\x05dtype\x12\x02",
+    "Caffe2 net": b"\x0a\x01n\x12\x10\x0a\x01x\x12\x01y\x1a\x00\x22\x04Relu",
+    "PyTorch weights": b"PK\x03\x04\0\0\x08\x08",
+    "bzip2": b"BZh91AY&SY\x01",
+    "gzip": gzip.compress(b"weights", mtime=0),
+    "pickle": pickle.dumps([1]),
+    "OpenVINO model": b'<?xml version="1.0"?>\n<net name="n">',
+    "YAML settings": b"net: resnet\nmax_iter: 5\ninput: images\n",
+}
+
+
+@pytest.mark.parametrize("kind", STRANGERS)
+def test_no_guess_is_made_about_the_file_of_another_program(kind):
+    message = file_kinds.mismatch(STRANGERS[kind], "input", reason="the library's\n words")
+    assert message == (
+        "the input is another kind of file, or is cut short or damaged (the library's words)"
+    )
 
 
 @pytest.mark.parametrize("content", ["\ufeffé 1\r\nb 2\r\n", "é 1\rb 2\r", "é 1\nb 2\n"])
@@ -107,10 +140,37 @@ def test_a_missing_folder_is_named(in_tmp_path):
 
 def test_hdf5_is_written_whole_and_a_cut_one_is_explained(tmp_path):
     path = tmp_path / "a.h5"
-    with files.create_hdf5(path) as file:
+    with hdf5.create_hdf5(path) as file:
         file["x"] = [1, 2]
     with h5py.File(path) as file:
         assert list(file["x"]) == [1, 2]
     path.write_bytes(path.read_bytes()[:900])
-    with pytest.raises(FileError, match=r"a\.h5.*cut short"), files.open_hdf5(path, "data"):
+    with pytest.raises(FileError, match=r"a\.h5.*cut short"), hdf5.open_hdf5(path, "data"):
         pass
+
+
+def test_a_locked_hdf5_file_is_called_locked(in_tmp_path):
+    h5py.File("a.h5", "w").close()
+    hold = "import h5py; file = h5py.File('a.h5', 'a'); print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", hold], **pipes) as writer:
+        writer.stdout.readline()
+        with pytest.raises(FileError, match="data is locked by"), hdf5.open_hdf5("a.h5", "data"):
+            pass
+        with pytest.raises(FileError, match="has it open for writing"):
+            hdf5.extend_hdf5("a.h5", print)
+        writer.communicate(b"\n")
+
+
+def test_a_missing_hdf5_filter_is_named(in_tmp_path):
+    with h5py.File("a.h5", "w") as file:
+        blosc = {"compression": 32001, "allow_unknown_filter": True}
+        file.create_dataset("x", (2,), "f4", **blosc).id.write_direct_chunk((0,), b"packed")
+    message = r'^a\.h5: the dataset "x" needs the plugin for HDF5 filter 32001'
+    with pytest.raises(FileError, match=message), hdf5.open_hdf5("a.h5", "data") as file:
+        file["x"][()]
+
+
+def test_an_hdf5_file_may_begin_with_a_user_block(in_tmp_path):
+    h5py.File("a.h5", "w", userblock_size=512).close()
+    assert hdf5.is_hdf5(files.read_head("a.h5", "data"))

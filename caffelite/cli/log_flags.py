@@ -7,12 +7,13 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from io import TextIOWrapper
 from pathlib import Path
 
 from caffelite import logs
 from caffelite.cli.flags import Parser
+from caffelite.formats.files import writing
 
 _NEWEST = "caffelite.INFO"
 
@@ -33,6 +34,18 @@ def add_arguments(parser: Parser) -> None:
 
 
 class _LogFile(logging.FileHandler):
+    """A log that cannot be written stops no work: its fault is kept until the command ends."""
+
+    fault: OSError | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self.fault is None:
+            try:
+                self.stream = self.stream or self._open()
+                print(self.format(record), file=self.stream, flush=True)
+            except OSError as error:
+                self.fault = error
+
     def format(self, record: logging.LogRecord) -> str:
         return logs.glog_line(record)
 
@@ -54,11 +67,17 @@ def applied(args: argparse.Namespace) -> Iterator[None]:
         yield
         return
     folder = Path(args.log_dir)
-    folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{_NEWEST}.{time.strftime('%Y%m%d-%H%M%S')}.{os.getpid()}"
-    with closing(_LogFile(path, encoding="utf-8", delay=True)) as handler:
-        logs.logger.addHandler(handler)
-        try:
-            yield
-        finally:
-            logs.logger.removeHandler(handler)
+    with writing(path):
+        folder.mkdir(parents=True, exist_ok=True)
+    handler = _LogFile(path, encoding="utf-8", delay=True)
+    logs.logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logs.logger.removeHandler(handler)
+        with suppress(OSError):  # It tries the write that has failed once more.
+            handler.close()
+    if handler.fault:
+        with writing(path):
+            raise handler.fault

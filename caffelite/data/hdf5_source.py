@@ -15,8 +15,8 @@ from caffelite.core.storage import Array, Shape, aligned_zeros
 from caffelite.data.lists import listed_at, read_path_list
 from caffelite.data.order import Deal, Order, Purpose
 from caffelite.errors import DataError, FileError, ShapeError
-from caffelite.formats.file_kinds import HDF5, kind_of
-from caffelite.formats.files import open_hdf5, read_head
+from caffelite.formats.files import read_head
+from caffelite.formats.hdf5 import is_hdf5, open_hdf5
 from caffelite.limits import require_blob_shape
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import HDF5DataParameter
@@ -63,7 +63,7 @@ class Hdf5Source:
         self._row_order: tuple[tuple[int, ...], Array] | None = None
 
     def _survey(self, source: str) -> list[_File]:
-        if kind_of(read_head(source, "list of HDF5 files")) is HDF5:
+        if is_hdf5(read_head(source, "list of HDF5 files")):
             raise FileError(
                 f'"{source}" is an HDF5 file, but source must be a text file that lists such files'
             )

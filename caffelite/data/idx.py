@@ -32,7 +32,7 @@ def read_idx(path: str, kind: str) -> NDArray[np.uint8]:
             shape = _read_header(unpacked, kind)
             values = unpacked.read(math.prod(shape) + 1)  # Reaching the end checks gzip's sum.
         except (OSError, EOFError, zlib.error, struct.error) as error:
-            raise FileError(f"the {what} appears to be cut short or damaged") from error
+            raise FileError(f"the {what} appears to be cut short or damaged ({error})") from error
         if len(values) != math.prod(shape) or not values:
             held = "more" if len(values) > math.prod(shape) else f"{len(values):,}"
             raise FileError(

@@ -1,4 +1,8 @@
-"""Telling from its first bytes what a file appears to be, in order to explain a failure."""
+"""Guessing from its first bytes what a file is, to word the error after a reader has refused it.
+
+Only Caffe's own kinds and failed downloads are known. A wrong guess is worse than none, so each
+pattern is strict, and no guess decides whether or how a file is read.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,14 @@ import re
 from typing import NamedTuple
 
 HEAD_BYTES = 4096
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 _DOWNLOAD_AGAIN = "The download probably failed; fetch the file again."
 _CHECK_ORDER = "Check the order of the arguments."
-_VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 _TEXT_START = rb"(?:\xef\xbb\xbf)?\s*"
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+_NAME = rb"[\x00-\x7f][ -~\x80-\xff]{0,127}"  # A short string field, after its tag.
 
 
 class Kind(NamedTuple):
@@ -22,63 +28,59 @@ class Kind(NamedTuple):
 
 
 EMPTY = Kind("empty", rb"\s*\Z")
-HDF5 = Kind("an HDF5 file", rb"\x89HDF\r\n\x1a\n")
-LMDB = Kind("the data file of an LMDB", rb".{16}\xde\xc0\xef\xbe")
-NPY = Kind("a NumPy .npy file", rb"\x93NUMPY")
-IMAGE = Kind("an image", rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0")
+HDF5 = Kind("an HDF5 file", re.escape(HDF5_SIGNATURE))
+LMDB = Kind("the data file of an LMDB", rb".{16}(?:.{8})?\xde\xc0\xef\xbe")
 NET = Kind(
     "a net definition (prototxt text)",
-    rb"(?:[^\n]*\n)*?[ \t]*(?:layers?[\s:]*[{<]|input\s*:)",
+    rb"(?:[^\n]*\n)*?[ \t]*(?:layers?[\s:]*[{<]|input_(?:dim\s*:|shape[\s:]*[{<]))",
     _CHECK_ORDER,
 )
 SOLVER = Kind(
     "a solver definition (prototxt text)",
-    rb"(?:[^\n]*\n)*?[ \t]*(?:net|train_net|base_lr|lr_policy|max_iter|test_iter)\s*:",
+    rb"(?:[^\n]*\n)*?[ \t]*(?:(?:train_)?net\s*:\s*[\"']|(?:base_lr|lr_policy|test_iter)\s*:)",
     _CHECK_ORDER,
 )
 # Protobuf writes fields in the order of their numbers, so each message begins in its own way.
-CAFFEMODEL = Kind("a caffemodel (binary weights)", rb"[\x0a\x12\x1a]|\xa2\x06", _CHECK_ORDER)
+_FIRST_LAYERS = (
+    rb"(?:\x1a" + _NAME + rb".{0,200}?)?\xa2\x06" + _VARINT + rb"\x0a",  # Inputs; a layer's name.
+    rb"\x12" + _VARINT + rb"(?:[\x12\x1a]" + _NAME + rb"){0,2}\x22" + _NAME + rb"\x28",  # V1.
+    rb"\x12" + _VARINT + rb"\x0a" + _VARINT + rb"\x0a" + _NAME + rb"\x12",  # V0.
+)
+CAFFEMODEL = Kind(
+    "a caffemodel (binary weights)",
+    rb"(?:\x0a" + _NAME + rb")?(?:" + b"|".join(_FIRST_LAYERS) + rb")",
+    _CHECK_ORDER,
+)
 SOLVERSTATE = Kind(
     "a solverstate (a training snapshot)",
-    rb"\x08" + _VARINT + rb"\x12",
+    # The iteration, then the name of the weights, then the history.
+    _VARINT.join([rb"\x08", rb"\x12", rb"[ -~\x80-\xff]*(?:\.caffemodel|\x1a", rb"\x2a)"]),
     "Its weights are in the .caffemodel of the same name.",
 )
-BLOB = Kind("a mean file (one binary blob)", rb"\x08" + _VARINT + rb"\x10|[\x2a\x3a\x42]")
-
-_SIGNED = (
-    EMPTY,
-    HDF5,
-    IMAGE,
-    Kind("UTF-16 text", rb"\xff\xfe|\xfe\xff|(?:[\t-~]\0){8}", "Save it as UTF-8."),
-    Kind("all zeros", rb"\0+\Z", _DOWNLOAD_AGAIN),
-    Kind(
-        "an archive or compressed file",
-        rb"PK\x03\x04|\x1f\x8b|BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|.{257}ustar",
-        "Unpack it first.",
-    ),
-    NPY,
-    Kind("a Python pickle", rb"\x80[\x02-\x05]"),
-    Kind("a MATLAB file", rb"MATLAB \d"),
-    LMDB,
+BLOB = Kind(
+    "a mean file (one binary blob)",
+    _VARINT.join([rb"\x08", rb"\x10", rb"\x18", rb"\x20", rb"[\x2a\x42]"]),
 )
+TEXT = Kind("plain text", _TEXT_START + rb"[!-~]")
+
+_SIGNED = (EMPTY, HDF5, LMDB, Kind("all zeros", rb"\0+\Z", _DOWNLOAD_AGAIN))
 _TEXTS = (
     Kind(
         "a Git LFS pointer",
         _TEXT_START + rb"version https://git-lfs",
         "Run `git lfs pull` to fetch the real file.",
     ),
-    Kind("a web page", _TEXT_START + rb"<(?i:!doctype|html|head|body|\?xml|!--)", _DOWNLOAD_AGAIN),
+    Kind("a web page", _TEXT_START + rb"<(?i:!doctype html|html|head|body)", _DOWNLOAD_AGAIN),
     Kind(
         "a server's error message",
-        _TEXT_START + rb"(?i:[45]\d\d:? [a-z ]+|not found|forbidden|access denied)\s*\Z",
+        _TEXT_START + rb"(?:(?i:[45]\d\d:? [a-z ]+|not found|forbidden|access denied)\s*\Z"
+        rb"|<\?xml[^>]*>\s*<Error>)",
         _DOWNLOAD_AGAIN,
     ),
-    Kind("rich text (RTF)", rb"\{\\rtf", "Save it as plain text."),
-    Kind("JSON", _TEXT_START + rb'\{\s*"'),
     SOLVER,
     NET,
+    TEXT,
 )
-TEXT = Kind("plain text", rb"")
 _BINARIES = (CAFFEMODEL, SOLVERSTATE, BLOB)
 
 
@@ -88,17 +90,23 @@ def is_text(data: bytes) -> bool:
 
 def kind_of(data: bytes) -> Kind | None:
     head = data[:HEAD_BYTES]
-    candidates = _SIGNED + ((*_TEXTS, TEXT) if is_text(head) else _BINARIES)
+    candidates = _SIGNED + (_TEXTS if is_text(head) else _BINARIES)
     return next((kind for kind in candidates if re.match(kind.start, head, re.DOTALL)), None)
 
 
-def mismatch(data: bytes, what: str, expected: str | Kind = "") -> str:
-    """Say why `data` failed to serve as `what`, given the format or the kind that was expected."""
+def mismatch(data: bytes, what: str, expected: str | Kind = "", reason: object = "") -> str:
+    """Say why `data` failed to serve as `what`, given the format or the kind that was expected.
+
+    The `reason` that a library gave is passed on, unless the file is plainly something else.
+    """
     kind = kind_of(data)
+    detail = f" ({' '.join(str(reason).split())})" if str(reason) else ""
     if kind is EMPTY:
         return f"the {what} is empty"
-    if kind is expected or (kind is None and not expected):
-        return f"the {what} appears to be cut short or damaged"
-    if kind is None:
-        return f"the {what} is not {expected if isinstance(expected, str) else expected.name}"
+    if kind is expected:
+        return f"the {what} appears to be cut short or damaged{detail}"
+    if kind is None or (kind is TEXT and detail):
+        wanted = expected.name if isinstance(expected, Kind) else expected
+        other = f"not {wanted}" if wanted else "another kind of file"
+        return f"the {what} is {other}, or is cut short or damaged{detail}"
     return f"cannot use this as the {what}: it appears to be {kind.name}. {kind.advice}".rstrip()

@@ -10,28 +10,26 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias
 
-from caffelite.errors import CaffeliteError, FileError, LimitError, UsageError, located
-from caffelite.formats.file_kinds import HDF5, HEAD_BYTES, kind_of, mismatch
+from caffelite.errors import FileError, LimitError, UsageError, located
+from caffelite.formats.file_kinds import HEAD_BYTES, kind_of, mismatch
 from caffelite.limits import MAX_FILE_BYTES
-
-if TYPE_CHECKING:
-    import h5py
 
 __all__ = [
     "StrPath",
     "atomic_write",
-    "create_hdf5",
     "decode_text",
-    "open_hdf5",
     "read_bytes",
     "read_head",
     "read_text",
+    "writing",
     "wrong_file",
 ]
 
 StrPath: TypeAlias = str | os.PathLike[str]
+
+_UTF_16_START = re.compile(rb"\xff\xfe|\xfe\xff|(?:[\t-~]\0){8}")
 
 
 def file_name(path: StrPath, what: str) -> str:
@@ -103,6 +101,8 @@ def decode_text(data: bytes, what: str) -> str:
     Other bytes survive as they do in `os.fsdecode`: Caffe accepts them in comments and paths.
     """
     if b"\0" in data:
+        if _UTF_16_START.match(data):
+            raise FileError(f"the {what} appears to be UTF-16 text. Save it as UTF-8.")
         raise FileError(mismatch(data, what, expected="text"))
     return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
 
@@ -114,9 +114,9 @@ def read_text(path: StrPath, what: str, limit: int = MAX_FILE_BYTES) -> str:
         return decode_text(data, what)
 
 
-def wrong_file(path: StrPath, what: str) -> FileError:
+def wrong_file(path: StrPath, what: str, reason: object = "") -> FileError:
     """The error for a file that could not be parsed, saying what it appears to be instead."""
-    error = FileError(mismatch(read_head(path, what), what))
+    error = FileError(mismatch(read_head(path, what), what, reason=reason))
     error.locate(file=os.fspath(path))
     return error
 
@@ -128,12 +128,20 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
     After an error, `path` is as it was and the temporary file is gone.
     """
     name = file_name(path, "output file")
-    try:
+    with writing(name):
         if os.path.exists(name) and not os.path.isfile(name):
             yield Path(name)  # A pipe or device such as /dev/stdout must not be replaced.
         else:
             with _replacing(Path(os.path.realpath(name))) as temporary:
                 yield temporary
+
+
+@contextmanager
+def writing(path: StrPath) -> Iterator[None]:
+    """Turn an OSError in the block, such as a full disk, into a FileError for this path."""
+    name = os.fspath(path)
+    try:
+        yield
     except OSError as error:
         with located(file=name):
             raise FileError(f"cannot write the file: {_write_fault(name, error)}") from error
@@ -168,37 +176,3 @@ def _write_fault(name: str, error: OSError) -> str:
     if folder and not os.path.exists(folder):
         return f"the folder {folder} does not exist"
     return error.strerror or str(error)
-
-
-@contextmanager
-def open_hdf5(source: StrPath | bytes, what: str) -> Iterator[h5py.File]:
-    """Open an HDF5 file, or its content, to read. What h5py raises in the block is a FileError."""
-    import h5py
-
-    head = source if isinstance(source, bytes) else read_head(source, what)
-    with located(file=None if isinstance(source, bytes) else os.fspath(source)):
-        try:
-            with h5py.File(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
-                yield file
-        except CaffeliteError:
-            raise
-        except (OSError, KeyError, OverflowError, RuntimeError, TypeError, ValueError) as error:
-            if kind_of(head) is not HDF5:
-                raise FileError(mismatch(head, what, expected="HDF5")) from error
-            detail = re.sub(r"\s+", " ", str(error))
-            raise FileError(f"the {what} appears to be cut short or damaged ({detail})") from error
-
-
-@contextmanager
-def create_hdf5(path: StrPath) -> Iterator[h5py.File]:
-    """A new HDF5 file, written atomically at the end of the block.
-
-    It is built in memory, because libhdf5 does not recover from a full disk.
-    """
-    import h5py
-
-    content = io.BytesIO()
-    with h5py.File(content, "w") as file:
-        yield file
-    with atomic_write(path) as temporary:
-        temporary.write_bytes(content.getbuffer())

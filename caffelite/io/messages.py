@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,9 +10,8 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike, NDArray
 
-from caffelite.errors import DataError, FileError, ShapeError, located
-from caffelite.formats.file_kinds import NPY, kind_of, mismatch
-from caffelite.formats.files import StrPath, read_head
+from caffelite.errors import DataError, ShapeError
+from caffelite.formats.files import StrPath, read_head, wrong_file
 from caffelite.formats.images import decode_image
 from caffelite.proto.arrays import array_to_blob, blob_to_array, read_blob_file
 from caffelite.proto.caffe_pb2 import BlobProto, BlobProtoVector, Datum
@@ -77,13 +75,11 @@ def datum_to_array(datum: Datum) -> NDArray[Any]:
 
 def load_mean(path: StrPath) -> NDArray[np.float32]:
     """The mean in a .binaryproto or .npy file, without a leading batch axis."""
-    head = read_head(path, "mean file")
-    if kind_of(head) is NPY:
-        with located(file=os.fspath(path)):
-            try:  # Mapping the file checks the header's size against the file's, taking no memory.
-                mean = np.array(np.load(path, mmap_mode="r", allow_pickle=False), np.float32)
-            except Exception as error:  # numpy evaluates the header, and lets much through.
-                raise FileError(f"{mismatch(head, 'mean file', NPY)} ({error})") from error
+    if read_head(path, "mean file").startswith(np.lib.format.MAGIC_PREFIX):
+        try:  # Mapping the file checks the header's size against the file's, taking no memory.
+            mean = np.array(np.load(path, mmap_mode="r", allow_pickle=False), np.float32)
+        except Exception as error:  # numpy evaluates the header, and lets much through.
+            raise wrong_file(path, "mean file", error) from error
     else:
         mean = read_blob_file(path).astype(np.float32)
     return mean[0] if mean.ndim == 4 and len(mean) == 1 else mean

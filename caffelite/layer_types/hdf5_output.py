@@ -13,6 +13,7 @@ from caffelite.core.registry import register
 from caffelite.core.storage import Array
 from caffelite.data.order import stored_count
 from caffelite.errors import DefinitionError, FileError, ShapeError
+from caffelite.formats.hdf5 import create_hdf5, extend_hdf5
 
 if TYPE_CHECKING:
     import h5py
@@ -44,19 +45,17 @@ class Hdf5OutputLayer(Layer):
         return False
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        import h5py
-
         arrays = [blob.read().reshape(blob.shape + (1,) * (4 - len(blob.shape))) for blob in bottom]
         if len(arrays[0]) != len(arrays[1]):
             raise ShapeError(f"data has {len(arrays[0])} rows, but label has {len(arrays[1])}")
         if context.rank != 0 or not all(array.size for array in arrays):
             return
-        try:
-            # Closed after each pass, so that it is whole and others can read it.
-            with h5py.File(self._path, "r+" if self._rows else "w") as file:
+        # Closed after each pass, so that it is whole and others can read it.
+        if self._rows:
+            extend_hdf5(self._path, lambda file: self._append(file, arrays))
+        else:
+            with create_hdf5(self._path) as file:
                 self._append(file, arrays)
-        except (OSError, KeyError) as error:
-            raise FileError(f'cannot write "{self._path}": {error}') from error
         self._rows += len(arrays[0])
 
     def _append(self, file: h5py.File, arrays: list[Array]) -> None:

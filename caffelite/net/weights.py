@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from caffelite.core.blob import Blob
 from caffelite.errors import ShapeError, located
-from caffelite.formats.file_kinds import HDF5, kind_of
-from caffelite.formats.files import StrPath, file_name, open_hdf5, read_bytes, read_head
+from caffelite.formats.files import StrPath, file_name, read_bytes, read_head
+from caffelite.formats.hdf5 import is_hdf5, open_hdf5
 from caffelite.logs import logger
 from caffelite.net.weights_binary import binary_layers, save_weights
 from caffelite.net.weights_hdf5 import hdf5_layers, save_weights_hdf5
@@ -59,7 +59,7 @@ def stored_layers(source: StrPath | bytes) -> Iterator[list[StoredLayer]]:
     if file is not None and not os.path.isfile(file):
         source = read_bytes(file, WHAT)  # A pipe can be read only once.
     with located(file=file):
-        if kind_of(source if isinstance(source, bytes) else read_head(source, WHAT)) is HDF5:
+        if is_hdf5(source if isinstance(source, bytes) else read_head(source, WHAT)):
             with open_hdf5(source, WHAT) as hdf5:
                 yield hdf5_layers(hdf5)
         else:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from caffelite.errors import FileError, LimitError, located
-from caffelite.formats.file_kinds import CAFFEMODEL, kind_of, mismatch
+from caffelite.formats.file_kinds import CAFFEMODEL, mismatch
 from caffelite.formats.files import StrPath, atomic_write
 from caffelite.limits import MAX_FILE_BYTES
 from caffelite.net.weights_types import WHAT, NamedBlobs, StoredArray, StoredLayer
@@ -48,8 +48,9 @@ def binary_layers(content: bytes) -> list[StoredLayer]:
     except DecodeError as error:
         raise FileError(mismatch(content, WHAT, CAFFEMODEL)) from error
     with_weights = [layer for layer in layers if layer.arrays]
-    # Other Caffe files can pass for a net without weights, as protobuf skips what it does not know.
-    if not with_weights and (not layers or kind_of(content) is not CAFFEMODEL):
+    # Other messages can pass for a net without weights, as protobuf skips what it does not know.
+    # A solverstate, a mean file and an ONNX model have a number where a net has its name.
+    if not with_weights and (not layers or content[0] & 7 != wire.DELIMITED):
         raise FileError(mismatch(content, WHAT, CAFFEMODEL))
     return with_weights
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caffelite.errors import FileError, UsageError
-from caffelite.formats.files import StrPath, create_hdf5
+from caffelite.formats.files import StrPath
+from caffelite.formats.hdf5 import create_hdf5
 from caffelite.net.weights_types import WHAT, NamedBlobs, StoredArray, StoredLayer
 
 if TYPE_CHECKING:

@@ -18,8 +18,9 @@ from google.protobuf.message import DecodeError
 from caffelite.core.blob import Blob
 from caffelite.core.storage import Array
 from caffelite.errors import FileError, LimitError, ShapeError, located
-from caffelite.formats.file_kinds import HDF5, SOLVERSTATE, kind_of, mismatch
-from caffelite.formats.files import open_hdf5, read_bytes, read_head
+from caffelite.formats.file_kinds import SOLVERSTATE, mismatch
+from caffelite.formats.files import read_bytes, read_head
+from caffelite.formats.hdf5 import is_hdf5, open_hdf5
 from caffelite.limits import MAX_FILE_BYTES
 from caffelite.net.weights_hdf5 import read_dataset
 from caffelite.net.weights_types import StoredArray
@@ -76,7 +77,7 @@ def encode_hdf5(header: SolverState, weights_file: str, history: Sequence[Blob])
 def read_state(path: str, wanted: Sequence[Blob]) -> StoredState:
     """Either format, told by content. The history has the shapes of `wanted`."""
     with located(file=path):
-        if kind_of(read_head(path, WHAT)) is HDF5:
+        if is_hdf5(read_head(path, WHAT)):
             with open_hdf5(path, WHAT) as file:
                 return _checked(*_decode_hdf5(file), wanted)
         return _checked(*_decode_binary(read_bytes(path, WHAT)), wanted)

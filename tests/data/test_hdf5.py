@@ -1,3 +1,5 @@
+import os
+import threading
 from pathlib import Path
 
 import h5py
@@ -7,7 +9,9 @@ import pytest
 import caffelite
 from caffelite.data import hdf5_source
 from caffelite.errors import CaffeliteError, FileError, LimitError, ShapeError
+from caffelite.formats import hdf5
 from tests.data.helpers import labels, make_net, write_hdf5
+from tests.full_disk import files_limited_to
 
 WRITER = """
 layer { name: "in" type: "Input" top: "x" top: "y"
@@ -97,6 +101,33 @@ def test_output_rows_of_another_shape_leave_the_file_whole():
     with pytest.raises(ShapeError, match="save"):
         net.forward()
     assert write_rows(net) == [1]
+
+
+def test_output_on_a_full_disk_keeps_its_rows_and_can_go_on():
+    net = caffelite.Net(WRITER, caffelite.TEST)
+    net.blobs["x"].reshape(2, 9000)  # Each row is a chunk of its own.
+    with files_limited_to(1000), pytest.raises(FileError, match=r"out\.h5: .*cannot write"):
+        net.forward()
+    assert os.listdir() == []
+    for number in range(70):  # Past 64 chunks, the tree that lists them splits.
+        net.forward(x=np.full((2, 9000), number), y=np.zeros(2))
+        if number % 8 == 0:
+            before = Path("out.h5").read_bytes()
+            with files_limited_to(len(before) + 100), pytest.raises(FileError, match="too large"):
+                net.forward()
+            assert Path("out.h5").read_bytes() == before
+    with h5py.File("out.h5") as file:
+        assert (np.arange(140) // 2 == file["data"][:, :, 0, 0].T).all()
+
+
+def test_output_is_written_where_no_signal_handler_can_raise(monkeypatch):
+    """libhdf5 would take the exception for a failed write, and crash."""
+    net, write, threads = caffelite.Net(WRITER, caffelite.TEST), hdf5._Draft.write, set()
+    monkeypatch.setattr(
+        hdf5._Draft, "write", lambda *a: (threads.add(threading.current_thread()), write(*a))[1]
+    )
+    assert write_rows(net, 1, 2) == [1, 2]
+    assert threads and threading.main_thread() not in threads
 
 
 def test_huge_axes_beside_an_empty_one_are_refused():

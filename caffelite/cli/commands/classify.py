@@ -103,7 +103,7 @@ def _read_mean(path: str) -> Array:
     try:
         return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False).astype(np.float64)
     except (ValueError, TypeError) as error:
-        raise wrong_file(path, "mean file") from error
+        raise wrong_file(path, "mean file", error) from error
 
 
 def _fitted(mean: Array, shape: tuple[int, ...]) -> Array:

@@ -20,6 +20,7 @@ from caffelite.cli.flags import Parser, positive_int
 from caffelite.core.layer import Phase
 from caffelite.core.storage import Array
 from caffelite.errors import UsageError
+from caffelite.formats.files import writing
 from caffelite.net import Net
 from caffelite.solvers import get_solver
 
@@ -38,7 +39,8 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: Namespace) -> None:
     folder, sample = _unused_folder(args.folder), files.load_sample()
-    folder.mkdir(parents=True, exist_ok=True)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     weights = f"lenet_iter_{args.iterations}.caffemodel"
     print(f"Training LeNet on {len(sample.train_labels):,} images, in {folder}/", flush=True)
     with _working_in(folder):

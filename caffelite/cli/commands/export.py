@@ -68,5 +68,5 @@ def _read_arrays(path: str) -> dict[str, Array]:
     try:
         with np.lib.npyio.NpzFile(content) as arrays:
             return dict(arrays)
-    except (EOFError, OSError, ValueError, zipfile.BadZipFile, zlib.error):
-        raise wrong_file(path, what) from None
+    except (EOFError, OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise wrong_file(path, what, error) from error

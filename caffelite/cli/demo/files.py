@@ -12,6 +12,7 @@ import numpy as np
 from caffelite.core.storage import Array
 from caffelite.data.database import create_database
 from caffelite.data.datums import raw_datum
+from caffelite.formats.files import atomic_write
 
 NET, DEPLOY, SOLVER = "train_test.prototxt", "deploy.prototxt", "solver.prototxt"
 CREDIT = "fashion-mnist-license.txt"
@@ -39,19 +40,24 @@ def write_definitions(folder: Path, max_iter: int, test_iter: int) -> None:
     fields = {"layers": _text("layers.prototxt").rstrip(), "scale": PIXEL_SCALE}
     for name in (NET, DEPLOY, SOLVER):
         text = Template(_text(name)).substitute(fields, max_iter=max_iter, test_iter=test_iter)
-        (folder / name).write_text(text, "utf-8")
+        _write_text(folder / name, text)
 
 
 def write_all(sample: Sample, iterations: int) -> None:
     """Into the working directory."""
     write_definitions(Path(), iterations, test_iter=len(sample.test_labels) // 100)
-    Path(CREDIT).write_text(_text(CREDIT), "utf-8")
+    _write_text(Path(CREDIT), _text(CREDIT))
     write_database(Path("train_lmdb"), sample.train_images[:, None], sample.train_labels)
     write_database(Path("test_lmdb"), sample.test_images[:, None], sample.test_labels)
 
 
 def _text(name: str) -> str:
     return _BUNDLED.joinpath(name).read_text("utf-8")
+
+
+def _write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as temporary:
+        temporary.write_text(text, "utf-8")
 
 
 def write_database(path: Path, images: Array, labels: Array) -> None:

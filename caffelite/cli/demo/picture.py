@@ -5,6 +5,7 @@ from __future__ import annotations
 from PIL import Image, ImageDraw, ImageFont
 
 from caffelite.core.storage import Array
+from caffelite.formats.files import atomic_write
 
 _CLASSES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
@@ -29,4 +30,5 @@ def draw(path: str, images: Array, labels: Array, probabilities: Array) -> None:
         pen.text((left, top + _SIDE + 2), caption, _RIGHT if guess == truth else _WRONG, font)
         if guess != truth:
             pen.text((left, top + _SIDE + 2 + _LINE), f"label: {_CLASSES[truth]}", "black", font)
-    sheet.save(path)
+    with atomic_write(path) as temporary:
+        sheet.save(temporary, "PNG")
