@@ -78,3 +78,18 @@ class Pool:
         zero: _Array | None = None,
     ) -> None: ...
     def __call__(self) -> None: ...
+
+class Lrn:
+    def __init__(
+        self,
+        variant: Variant,
+        x: _Array,
+        y: _Array,
+        decoding: _Array,
+        affine: _Array,
+        *,
+        radius: int,
+        bias: float,
+        weight: float,
+    ) -> None: ...
+    def __call__(self) -> None: ...

@@ -100,6 +100,11 @@ def pool(x, shape, window, average):
     return y
 
 
+def lrn(x, radius, bias, weight):
+    sums = [(x[..., max(c - radius, 0) : c + radius + 1] ** 2).sum(3) for c in range(x.shape[3])]
+    return x * (bias + weight * np.stack(sums, 3)) ** -0.75
+
+
 def in_window(array):
     """The same values as a window of channels in a wider array."""
     wide = np.full((*array.shape[:3], array.shape[3] + 5), BESIDE, array.dtype)

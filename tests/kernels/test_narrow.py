@@ -223,6 +223,18 @@ def test_pooling_matches_its_twin(variant, shape, kernel, stride, pad, windows):
     np.testing.assert_allclose(y, expected, atol=512 * 2.0**-23)  # Two roundings, below 512.
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 5, 3), (1, 9, 13, 64), (1, 1, 2, 3100)], ids=str)
+@pytest.mark.parametrize("radius", [0, 2, 19])
+def test_lrn_matches_its_twin(variant, shape, radius):
+    rng = np.random.default_rng(0)
+    x, y = random_input(variant, shape, {"window"}, rng), np.zeros(shape, np.float32)
+    decoding = naive.random_epilogue(variant, shape, set(), 100, rng)["affine"]
+    affine = np.float32([rng.normal(size=shape[3]), np.zeros(shape[3])])
+    narrow.Lrn(variant, x, y, decoding, affine, radius=radius, bias=2, weight=0.25)()
+    expected = naive.lrn(naive.epilogue(naive.numbers(x), decoding), radius, 2, 0.25)
+    np.testing.assert_allclose(y, naive.epilogue(expected, affine), rtol=2.0**-10)  # The contract.
+
+
 @only("bfloat16")
 @pytest.mark.parametrize("bits", [0x7FC00000, 0xFFC00000, 0x7FFFFFFF, 0xFF800001], ids=hex)
 def test_bfloat16_keeps_a_nan(variant, bits):

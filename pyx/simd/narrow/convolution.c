@@ -130,4 +130,5 @@ const struct narrow_variant KERNEL(variant) = {
     .separable = KERNEL(separable),
     .transform = KERNEL(transform),
     .pool = KERNEL(pool),
+    .lrn = KERNEL(lrn),
 };

@@ -61,7 +61,7 @@ void KERNEL(finish_sums)(const struct narrow_epilogue *epilogue, const struct te
         finish_pixel(&e, &from, p, &to, s.pixel + p, s.channel);
 }
 
-static int64_t pixels_per_task(const struct tensor *tensor)
+static int64_t task_pixels(const struct tensor *tensor)
 {
     return ceil_div(TASK_ELEMENTS, max64(1, tensor->channels));
 }
@@ -69,7 +69,7 @@ static int64_t pixels_per_task(const struct tensor *tensor)
 static void transform_task(const void *shared, int64_t task, UNUSED void *scratch)
 {
     const struct narrow_transform job = *(const struct narrow_transform *)shared;
-    int64_t count = pixels_per_task(&job.input);
+    int64_t count = task_pixels(&job.input);
     int64_t stop = min64((task + 1) * count, tensor_pixels(&job.input));
     for (int64_t p = task * count; p < stop; p++)
         finish_pixel(&job.epilogue, &job.input, p, &job.output, p, 0);
@@ -77,6 +77,6 @@ static void transform_task(const void *shared, int64_t task, UNUSED void *scratc
 
 int KERNEL(transform)(const struct narrow_transform *job)
 {
-    int64_t tasks = ceil_div(tensor_pixels(&job->input), pixels_per_task(&job->input));
+    int64_t tasks = ceil_div(tensor_pixels(&job->input), task_pixels(&job->input));
     return parallel_for(transform_task, job, tasks, 0);
 }

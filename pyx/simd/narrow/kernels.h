@@ -120,5 +120,6 @@ void KERNEL(filter_rows)(const struct narrow_convolution *job, struct rows rows,
 int64_t KERNEL(separable_bands)(const struct narrow_convolution *depthwise);
 int KERNEL(separable)(const struct narrow_separable *job);
 int KERNEL(pool)(const struct narrow_pooling *job);
+int KERNEL(lrn)(const struct narrow_lrn *job);
 
 #endif

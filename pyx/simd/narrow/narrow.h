@@ -90,6 +90,16 @@ struct narrow_pooling {
     struct narrow_epilogue epilogue;
 };
 
+/* output = epilogue(x * (bias + weight * the sum of x^2 within `radius` channels)^-0.75), for
+ * x = input * scale + shift. The power is good to 2^-10; its base must be finite and normal. */
+struct narrow_lrn {
+    struct tensor input, output;
+    const float *scale, *shift;
+    int64_t radius;
+    float bias, weight;
+    struct narrow_epilogue epilogue;
+};
+
 struct narrow_variant {
     int element_bytes;
     int centre;     /* 128 where bytes are multiplied as signed numbers, otherwise 0. */
@@ -105,6 +115,7 @@ struct narrow_variant {
     int (*separable)(const struct narrow_separable *job);
     int (*transform)(const struct narrow_transform *job);
     int (*pool)(const struct narrow_pooling *job);
+    int (*lrn)(const struct narrow_lrn *job);
 };
 
 static inline int64_t tensor_pixels(const struct tensor *tensor)

@@ -66,6 +66,14 @@ cdef extern from "simd/narrow/variants.h" nogil:
         bint average
         narrow_epilogue epilogue
 
+    struct narrow_lrn:
+        Tensor input, output
+        const float *scale
+        const float *shift
+        int64_t radius
+        float bias, weight
+        narrow_epilogue epilogue
+
     struct narrow_variant:
         int element_bytes, centre, pair_limit, lanes
         int64_t (*packed_bytes)(const narrow_filters *filters) noexcept nogil
@@ -77,6 +85,7 @@ cdef extern from "simd/narrow/variants.h" nogil:
         int (*separable)(const narrow_separable *job) noexcept nogil
         int (*transform)(const narrow_transform *job) noexcept nogil
         int (*pool)(const narrow_pooling *job) noexcept nogil
+        int (*lrn)(const narrow_lrn *job) noexcept nogil
 
     struct variant_row:
         const char *name
@@ -360,3 +369,24 @@ cdef class Pool(NarrowCall):
 
     cdef int run(self) noexcept nogil:
         return self.kernels.pool(&self.job)
+
+
+cdef class Lrn(NarrowCall):
+    """y = the epilogue of LRN across channels, with a beta of 0.75. `decoding` is x's affine."""
+
+    cdef narrow_lrn job
+
+    def __cinit__(
+        self, Variant variant not None, x, y, decoding, affine, *, radius, bias, weight
+    ):
+        self.use(variant)
+        cdef narrow_lrn *job = &self.job
+        job.input = self.tensor(x, "x", READ)
+        job.output = self.tensor(y, "y", WRITE, x.shape)
+        job.scale = self.floats(decoding, "decoding", 2 * job.input.channels, READ)
+        job.shift = job.scale + job.input.channels
+        job.radius, job.bias, job.weight = min(max(radius, 0), x.shape[3]), bias, weight
+        self.fill_epilogue(&job.epilogue, y.shape, affine, None, None)
+
+    cdef int run(self) noexcept nogil:
+        return self.kernels.lrn(&self.job)
