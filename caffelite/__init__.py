@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from caffelite.core.randomness import set_random_seed
     from caffelite.core.timer import Timer
     from caffelite.detector import Detector
+    from caffelite.dnn.into_opencv import install_into_opencv
     from caffelite.errors import CaffeliteError
     from caffelite.export import export_onnx
     from caffelite.gpu.mode import set_device, set_gpu_options, set_mode_cpu, set_mode_gpu
@@ -61,6 +62,7 @@ _NAMES = {
     "core.randomness": "set_random_seed",
     "core.timer": "Timer",
     "detector": "Detector",
+    "dnn.into_opencv": "install_into_opencv",
     "errors": "CaffeliteError",
     "export": "export_onnx",
     "gradient_check": "GradientChecker GradientError",
@@ -119,6 +121,7 @@ __all__ = [
     "has_nccl",
     "init_log",
     "install_as_caffe",
+    "install_into_opencv",
     "io",
     "layer_type_list",
     "layers",

@@ -1,8 +1,25 @@
-"""The part of `cv2.dnn` that Caffe models need, without OpenCV. docs/from-opencv.md has more."""
+"""The part of `cv2.dnn` that Caffe models need, without OpenCV. docs/from-opencv.md has more.
 
-from caffelite.dnn.arrays import NMSBoxes, blobFromImage, blobFromImages
+Any other name, such as `readNetFromONNX`, is OpenCV's own if that is installed.
+"""
+
+from typing import Any
+
+from caffelite.dnn.custom_layers import registerLayer, unregisterLayer
+from caffelite.dnn.images import blobFromImage, blobFromImages, imagesFromBlob
+from caffelite.dnn.models import (
+    ClassificationModel,
+    DetectionModel,
+    KeypointsModel,
+    Model,
+    SegmentationModel,
+)
 from caffelite.dnn.net import Layer, Net
+from caffelite.dnn.opencv import opencvs_own
 from caffelite.dnn.reading import readNet, readNetFromCaffe
+from caffelite.dnn.suppression import NMSBoxes, NMSBoxesBatched
+from caffelite.dnn.weights import shrinkCaffeModel
+from caffelite.errors import UsageError
 
 __all__ = [
     "DNN_BACKEND_CANN",
@@ -25,13 +42,23 @@ __all__ = [
     "DNN_TARGET_OPENCL",
     "DNN_TARGET_OPENCL_FP16",
     "DNN_TARGET_VULKAN",
+    "ClassificationModel",
+    "DetectionModel",
+    "KeypointsModel",
     "Layer",
+    "Model",
     "NMSBoxes",
+    "NMSBoxesBatched",
     "Net",
+    "SegmentationModel",
     "blobFromImage",
     "blobFromImages",
+    "imagesFromBlob",
     "readNet",
     "readNetFromCaffe",
+    "registerLayer",
+    "shrinkCaffeModel",
+    "unregisterLayer",
 ]
 
 # For setPreferableBackend and setPreferableTarget, which ignore them.
@@ -55,3 +82,13 @@ DNN_TARGET_CUDA_FP16 = 7
 DNN_TARGET_HDDL = 8
 DNN_TARGET_NPU = 9
 DNN_TARGET_CPU_FP16 = 10
+
+
+def __getattr__(name: str) -> Any:
+    missing = f"module {__name__!r} has no attribute {name!r}"
+    if name.startswith("_"):  # Tools probe for these, and must not make a program import cv2.
+        raise AttributeError(missing)
+    try:
+        return opencvs_own(name, "it")
+    except UsageError as error:
+        raise AttributeError(f"{missing}; {error}") from None

@@ -3,63 +3,46 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-import caffelite.net
-from caffelite.core.blob import Blob
-from caffelite.core.storage import Array
-from caffelite.dnn.arrays import as_numbers, standardize
-from caffelite.dnn.outline import Entry, Outline
-from caffelite.errors import DefinitionError, ShapeError, UsageError, located, suggestion
-from caffelite.layer_types.forks._common import BoxLayer
-from caffelite.net.engine import Engine
-from caffelite.net.net import engine_of
+from caffelite.core.storage import Array, Shape
+from caffelite.dnn.building import Builder
+from caffelite.dnn.costs import Sizes, sizes_of
+from caffelite.dnn.images import channel_means
+from caffelite.dnn.mats import as_mat, as_numbers
+from caffelite.dnn.opencv import methods_raise_cv2_error
+from caffelite.dnn.outline import INPUT_LAYER, Entry
+from caffelite.dnn.passes import Passes
+from caffelite.errors import ShapeError, UsageError
 from caffelite.net.pass_lock import PassLock
-from caffelite.proto.caffe_pb2 import BlobShape
-from caffelite.proto.definitions import LoadedNet, load_net
+
+Shapes: TypeAlias = Sequence[int] | Sequence[Sequence[int]]
+_ShapeArrays: TypeAlias = tuple[tuple[NDArray[np.int32], ...], ...]
+
+_FIRST_TOP, _ALL_TOPS = slice(1), slice(None)
+_INPUT_LAYER_TYPE = "__NetInputLayer__"
 
 
+@methods_raise_cv2_error
 class Net:
     """What `readNetFromCaffe` returns. Names are those of layers, not of blobs; ids start at 1."""
 
     def __init__(self, definition: Path | bytes, weights: Path | bytes | None) -> None:
-        self._loaded, self._weights = load_net(definition), weights
-        self._outline = Outline(_copy(self._loaded))
-        self._entries, self._ids = self._outline.entries, self._outline.ids
-        if not self._entries:
-            with located(file=self._loaded.file):
-                raise DefinitionError("the net has no layers to run in the TEST phase")
+        self._builder = Builder(definition, weights)
+        self._outline = self._builder.outline
+        self._entries = self._outline.entries
+        self._input_names = list(self._outline.input_names)  # As the script calls them.
         self._inputs: dict[str, Array] = {}
         self._unused = threading.local()  # So that a thread's forward gets that thread's inputs.
         self._lock = PassLock()
-        self._nanoseconds = 0
-        self._net: caffelite.net.Net | None = None
-        if self._outline.has_shapes:
-            self._engine()
+        self._passes: Passes | None = None
 
-    def _engine(self) -> Engine:
-        """A definition that gives no input shapes is built once `setInput` has."""
-        if self._net is None:
-            loaded = _copy(self._loaded)
-            for layer in loaded.param.layer:
-                if layer.type == "Input" and not layer.input_param.shape:
-                    arrays = (_given(self._inputs, name) for name in layer.top)
-                    layer.input_param.shape.extend(BlobShape(dim=a.shape) for a in arrays)
-            net = caffelite.net.Net(loaded, weights=self._weights)
-            for built in net.layers:
-                if isinstance(built, BoxLayer):
-                    built.like_opencv = True
-            self._net, self._weights = net, None
-        return engine_of(self._net)
-
-    # Running
+    # Inputs
 
     def setInput(
         self,
@@ -69,57 +52,99 @@ class Net:
         mean: ArrayLike | None = None,
     ) -> None:
         """Set an input, by default the first, to (blob - mean[c]) * scalefactor, of any shape."""
-        names = self._outline.input_names
+        name, array = self._written_name(name), as_numbers(blob, "the input")
+        if any(means := channel_means(mean)):
+            if array.ndim < 2:
+                raise ShapeError(f"a blob of shape {array.shape} has no channels for a mean")
+            for values, value in zip(array.swapaxes(0, 1), means, strict=False):
+                values -= np.float32(value)
+        if scalefactor not in (None, 1):
+            array *= np.float32(scalefactor)
+        self._inputs[name] = vars(self._unused)[name] = array
+
+    def setInputsNames(self, inputBlobNames: Sequence[str]) -> None:
+        """Give the inputs other names, in the order of the prototxt."""
+        if len(inputBlobNames) != len(self._input_names):
+            raise UsageError(f"got the names {inputBlobNames} for the inputs {self._input_names}")
+        self._input_names = list(inputBlobNames)
+
+    def setInputShape(self, inputName: str, shape: Sequence[int]) -> None:
+        """State an input's shape, as the prototxt can. `setInput` overrules both."""
+        self._outline.stated_shapes[self._written_name(inputName)] = tuple(map(int, shape))
+
+    def _written_name(self, name: str | None) -> str:
+        names = self._input_names
         if not names or (name and name not in names):
             raise UsageError(f'the net has no input called "{name}"; its inputs are {names}')
-        array = as_numbers(blob, "the input")
-        standardize(array, scalefactor, mean)
-        self._inputs[name or names[0]] = vars(self._unused)[name or names[0]] = array
+        return self._outline.input_names[names.index(name) if name else 0]
+
+    # Running
 
     @overload
-    def forward(self, outputName: str | None = None) -> Array: ...  # type: ignore[overload-overlap]
+    def forward(self, outputName: str | None = None) -> Array: ...
     @overload
-    def forward(self, outputName: Sequence[str]) -> tuple[Array, ...]: ...
+    def forward(self, outputName: Any = None, *more: Any, **named: Any) -> tuple[Array, ...]: ...
 
-    def forward(self, outputName: str | Sequence[str] | None = None) -> Array | tuple[Array, ...]:
+    def forward(self, outputName: Any = None, *more: Any, **named: Any) -> Any:
         """A copy of what the last layer, or the named one, computes; for a list, a tuple of them.
 
         That is the layer's first top as it leaves the layer, whatever later ones do in place.
+        OpenCV's other forms are `forward(outBlobNames)` and `forward(outputBlobs, outputName)`,
+        which gives all the tops of one layer.
         """
-        if outputName is None or isinstance(outputName, str):
-            return self._run([self._entry(outputName or len(self._entries))])[0]
-        return self._run([self._entry(name) for name in outputName] or self._entries[-1:])
+        key, all_tops = _forward_arguments(outputName, more, named)
+        if key is None or isinstance(key, str):
+            results = self._run([key] if key else [], _ALL_TOPS if all_tops else _FIRST_TOP)[0]
+            return results if all_tops else results[0]
+        return tuple(results[0] for results in self._run(key, _FIRST_TOP))
 
-    def _run(self, wanted: list[Entry]) -> tuple[Array, ...]:
+    def forwardAndRetrieve(self, outBlobNames: Sequence[str]) -> tuple[tuple[Array, ...], ...]:
+        """For each named layer, copies of all its tops."""
+        names = [outBlobNames] if isinstance(outBlobNames, str) else outBlobNames
+        return tuple(self._run(names, _ALL_TOPS))
+
+    def _run(self, names: Sequence[str], tops: slice) -> list[tuple[Array, ...]]:
+        wanted = [self._outline.entry(name) for name in names] or self._entries[-1:]
+        if INPUT_LAYER in wanted:
+            raise UsageError(f'the layer "{INPUT_LAYER.name}" computes nothing')
         with self._lock.taken(wait=True):
-            start, engine = time.perf_counter_ns(), self._engine()
-            self._feed(engine)
-            results = _outputs(engine, wanted)
-            self._nanoseconds = time.perf_counter_ns() - start
-            return results
-
-    def _feed(self, engine: Engine) -> None:
-        """Before every pass, since a layer may have run in place on an input."""
-        arrays = self._inputs | vars(self._unused)
-        for name in self._outline.input_names:
-            array, blob = _given(arrays, name), engine.blobs[name]
-            if blob.shape != array.shape:
-                blob.reshape(array.shape)
-            blob.overwrite()[...] = array
-        vars(self._unused).clear()
+            inputs = self._inputs | vars(self._unused)
+            for name in self._outline.input_names:
+                if name not in inputs:
+                    raise UsageError(
+                        f'the input "{name}" has no value yet: call setInput(blob, "{name}")'
+                    )
+            if self._passes is None:
+                engine = self._builder.engine(_shapes_of(inputs))
+                self._builder.warn_of_missing_weights(engine)
+                self._passes = Passes(engine)
+            vars(self._unused).clear()
+            return self._passes.run(inputs, wanted, tops)
 
     def getPerfProfile(self) -> tuple[int, NDArray[np.float64]]:
-        """The last forward's nanoseconds, which are OpenCV's ticks on Linux, and an empty array.
+        """The last forward's nanoseconds, which are OpenCV's ticks on Linux, and each layer's.
 
-        `caffelite time` gives the times of the layers.
+        Passes are not timed layer by layer. The first call runs the net twice more, for the shares.
         """
-        return self._nanoseconds, np.empty(0)
+        with self._lock.taken(wait=True):
+            if self._passes is None or not self._passes.nanoseconds:
+                return 0, np.zeros(len(self._entries))
+            return self._passes.nanoseconds, self._passes.layer_times(self._entries)
 
     def setPreferableBackend(self, backendId: int) -> None:
         """Does nothing."""
 
     def setPreferableTarget(self, targetId: int) -> None:
         """Does nothing; `caffelite.set_mode_gpu()` selects the GPU."""
+
+    def setHalideScheduler(self, scheduler: str) -> None:
+        """Does nothing."""
+
+    def enableFusion(self, fusion: bool) -> None:
+        """Does nothing: fusion never changes what a layer gives."""
+
+    def enableWinograd(self, useWinograd: bool) -> None:
+        """Does nothing."""
 
     # Layers
 
@@ -132,7 +157,13 @@ class Net:
 
     def getLayerId(self, layer: str) -> int:
         """The layer's id, or -1 if there is none of that name."""
-        return self._ids.get(layer, -1)
+        return self._outline.ids.get(layer, -1)
+
+    def getLayerTypes(self) -> tuple[str, ...]:
+        return tuple(sorted({_INPUT_LAYER_TYPE, *(entry.type for entry in self._entries)}))
+
+    def getLayersCount(self, layerType: str) -> int:
+        return [_INPUT_LAYER_TYPE, *(entry.type for entry in self._entries)].count(layerType)
 
     def getUnconnectedOutLayers(self) -> NDArray[np.int32]:
         """The ids of the layers whose tops no layer reads."""
@@ -141,81 +172,133 @@ class Net:
     def getUnconnectedOutLayersNames(self) -> tuple[str, ...]:
         return tuple(entry.name for entry in self._entries if entry.is_output)
 
-    def getLayer(self, layerId: int | str) -> Layer:
-        """The layer with this id or name."""
-        return Layer(self, self._entry(layerId))
+    def getLayer(self, layerId: int | str | None = None, *, layerName: str | None = None) -> Layer:
+        """The layer with this id or name. Layer 0 stands for the inputs."""
+        key = layerName if layerId is None else layerId
+        if key is None:
+            raise UsageError("no layer is given, by id or by name")
+        return Layer(self, self._outline.entry(key))
 
-    def _entry(self, key: int | str) -> Entry:
-        if isinstance(key, str):
-            if key not in self._ids:
-                hint = suggestion(key, self._ids)
-                raise UsageError(f'the net has no layer called "{key}".{hint}')
-            key = self._ids[key]
-        if key not in range(1, len(self._entries) + 1):
-            raise UsageError(f"layer ids run from 1 to {len(self._entries)}, not {key!r}")
-        return self._entries[int(key) - 1]
+    def getParam(
+        self, layer: int | str | None = None, numParam: int = 0, *, layerName: str | None = None
+    ) -> Array:
+        """A copy of one of a layer's `blobs`."""
+        found = self.getLayer(layer, layerName=layerName)
+        return found._blobs_with(numParam)[numParam]
+
+    def setParam(
+        self,
+        layer: int | str | None = None,
+        numParam: int = 0,
+        blob: Any = None,
+        *,
+        layerName: str | None = None,
+    ) -> None:
+        """Replace one of a layer's `blobs`."""
+        found = self.getLayer(layer, layerName=layerName)
+        blobs = found._blobs_with(numParam)
+        blobs[numParam] = blob
+        found.blobs = blobs
+
+    # Sizes. Each takes the inputs' shapes, or one shape; `getFLOPS` and `getMemoryConsumption`
+    # count the whole net, or the layer whose id comes first.
+
+    def getFLOPS(self, *arguments: Any, **named: Any) -> int:
+        """`getFLOPS([layerId,] netInputShapes)`: OpenCV's count of floating-point operations."""
+        return sum(sizes.operations for sizes in self._sizes(*_size_arguments(arguments, named)))
+
+    def getMemoryConsumption(self, *arguments: Any, **named: Any) -> tuple[int, int]:
+        """`getMemoryConsumption([layerId,] netInputShapes)`: the bytes of weights, and of tops."""
+        layers = self._sizes(*_size_arguments(arguments, named))
+        return sum(s.weight_bytes for s in layers), sum(s.top_bytes for s in layers)
+
+    def getLayersShapes(
+        self, netInputShapes: Shapes | None = None, *, netInputShape: Shapes | None = None
+    ) -> tuple[NDArray[np.int32], _ShapeArrays, _ShapeArrays]:
+        """The ids from 0, and for each layer the shapes of its bottoms and of its tops."""
+        layers = self._sizes(None, netInputShape if netInputShapes is None else netInputShapes)
+        return (
+            np.arange(len(layers), dtype=np.int32),
+            tuple(tuple(np.array(shape, np.int32) for shape in s.bottoms) for s in layers),
+            tuple(tuple(np.array(shape, np.int32) for shape in s.tops) for s in layers),
+        )
+
+    def _sizes(self, layer_id: int | None, shapes: Any) -> list[Sizes]:
+        names = self._outline.input_names
+        listed = [] if shapes is None else list(shapes)
+        listed = [listed] if listed and np.ndim(listed[0]) == 0 else listed
+        if len(listed) > len(names):
+            raise UsageError(f"got {len(listed)} shapes for the inputs {names}")
+        given = {name: tuple(map(int, s)) for name, s in zip(names, listed, strict=False)}
+        entries = [INPUT_LAYER, *self._entries]
+        with self._lock.taken(wait=True):
+            engine = self._builder.engine(given)
+            for name, shape in given.items():
+                engine.blobs[name].reshape(shape)
+            engine.reshape()
+            chosen = entries if layer_id is None else [self._outline.entry(layer_id)]
+            return [sizes_of(engine, entry) for entry in chosen]
 
 
+@methods_raise_cv2_error
 class Layer:
     """A layer's `name`, `type` and `blobs`."""
 
+    preferableTarget = 0
+
     def __init__(self, net: Net, entry: Entry) -> None:
         self.name, self.type = entry.name, entry.type
-        self._net, self._index = net, entry.node_index
+        self._net, self._entry = net, entry
 
     @property
     def blobs(self) -> tuple[Array, ...]:
         """Copies of the parameters. Assign arrays of the same sizes; a bias left out becomes 0."""
-        return tuple(map(_as_mat, self._params()))
+        if self._entry is INPUT_LAYER:
+            return ()
+        net = self._net
+        with net._lock.taken(wait=True):
+            return tuple(map(as_mat, net._builder.read(self._entry, _shapes_of(net._inputs))))
 
     @blobs.setter
     def blobs(self, values: Sequence[ArrayLike]) -> None:
-        params, arrays = self._params(), [as_numbers(value, "a blob") for value in values]
-        if len(params) == 2 and len(arrays) == 1:
-            arrays.append(np.zeros(params[1].shape, np.float32))
-        if [array.size for array in arrays] != [blob.count for blob in params]:
-            raise ShapeError(
-                f'layer "{self.name}" ({self.type}) needs blobs of the sizes of '
-                f"{[blob.shape for blob in params]}, not {[np.shape(value) for value in values]}"
-            )
-        for blob, array in zip(params, arrays, strict=True):
-            blob.overwrite()[...] = array.reshape(blob.shape)
+        if self._entry is INPUT_LAYER:
+            raise UsageError("layer 0 stands for the inputs, and has no blobs")
+        arrays = [as_numbers(value, "a blob") for value in values]
+        with self._net._lock.taken(wait=True):
+            self._net._builder.assign(self._entry, arrays)
 
-    def _params(self) -> Sequence[Blob]:
-        return self._net._engine().nodes[self._index].layer.blobs
+    def outputNameToIndex(self, outputName: str) -> int:
+        """For layer 0, the place of the input of this name, or -1. For any other layer, 0."""
+        if self._entry is not INPUT_LAYER:
+            return 0
+        names = self._net._input_names
+        return names.index(outputName) if outputName in names else -1
 
-
-def _outputs(engine: Engine, wanted: list[Entry]) -> tuple[Array, ...]:
-    """Run one pass, which pauses only where a later layer would overwrite a wanted top."""
-    nodes = engine.nodes
-    # Only the whole plan has every fusion, so the net's outputs are worth running it all.
-    stops = {max(len(nodes) - 1 if e.is_output else e.node_index for e in wanted)}
-    stops.update(
-        e.node_index for e in wanted if e.top_index in nodes[e.node_index].layer.copied_tops
-    )
-    first, results = 0, {}
-    for stop in sorted(stops):
-        engine.forward(first, stop)
-        for entry in wanted:
-            if first <= entry.node_index <= stop:
-                node = nodes[entry.node_index]  # With no top, OpenCV passes on the bottom.
-                results[entry] = _as_mat((node.top or node.bottom)[entry.top_index])
-        first = stop + 1
-    return tuple(results[entry] for entry in wanted)
+    def _blobs_with(self, index: int) -> list[Array]:
+        blobs = list(self.blobs)
+        if index not in range(len(blobs)):
+            raise UsageError(f'layer "{self.name}" has {len(blobs)} blob(s), so none at {index}')
+        return blobs
 
 
-def _as_mat(blob: Blob) -> Array:
-    """A copy with the two or more axes that OpenCV's arrays have."""
-    values = blob.read().copy()
-    return values if values.ndim > 1 else values.reshape(-1, 1)
+def _shapes_of(arrays: dict[str, Array]) -> dict[str, Shape]:
+    return {name: array.shape for name, array in arrays.items()}
 
 
-def _given(inputs: dict[str, Array], name: str) -> Array:
-    if name not in inputs:
-        raise UsageError(f'the input "{name}" has no value yet: call setInput(blob, "{name}")')
-    return inputs[name]
+def _forward_arguments(
+    first: Any, more: tuple[Any, ...], named: dict[str, Any]
+) -> tuple[Any, bool]:
+    """The name or names, and whether all tops are wanted. `outputBlobs` is never written to."""
+    if len(more) > 1 or not named.keys() <= {"outBlobNames", "outputBlobs"}:
+        raise UsageError(f"forward takes a name or a list of names, not {[first, *more, *named]}")
+    if more and isinstance(more[0], str):
+        return more[0], True
+    return named.get("outBlobNames", first), "outputBlobs" in named
 
 
-def _copy(loaded: LoadedNet) -> LoadedNet:
-    """Building a graph rewrites the definition."""
-    return replace(loaded, param=type(loaded.param).FromString(loaded.param.SerializeToString()))
+def _size_arguments(arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[int | None, Any]:
+    """The layer's id, if there is one, and the shapes."""
+    values = [*arguments, *(named[key] for key in sorted(named))]
+    if len(values) not in (1, 2) or named.keys() - {"layerId", "netInputShape", "netInputShapes"}:
+        raise UsageError(f"expected an optional layerId and then netInputShapes, not {values}")
+    return values[0] if len(values) == 2 else None, values[-1]

@@ -46,6 +46,28 @@ def test_blob_from_images_of_several_sizes(arguments):
     assert_same(dnn.blobFromImages(images, *arguments), cv2.dnn.blobFromImages(images, *arguments))
 
 
+def test_resized_bytes_are_opencvs_exactly():
+    generator = np.random.default_rng(0)
+    for height, width, *size in generator.integers(1, 90, (60, 4)).tolist():
+        pixels = image((height, width, 3))
+        for crop in (False, True):
+            ours, theirs = (m.blobFromImage(pixels, 1, size, crop=crop) for m in (dnn, cv2.dnn))
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+@pytest.mark.parametrize("convert", [cv2.UMat, np.float64, lambda a: a[2:9, 1:5], np.flip])
+def test_other_kinds_of_image(convert):
+    pixels = convert(image((12, 10, 3)))
+    assert_same(dnn.blobFromImage(pixels), cv2.dnn.blobFromImage(pixels))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_images_from_blob(channels):
+    blob = image((2, channels, 4, 5), np.float32)
+    for ours, theirs in zip(dnn.imagesFromBlob(blob), cv2.dnn.imagesFromBlob(blob), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
 def test_bytes_stay_bytes_on_request():
     pixels, options = image((6, 7, 3)), {"size": (4, 3), "ddepth": cv2.CV_8U}
     assert_same(dnn.blobFromImage(pixels, **options), cv2.dnn.blobFromImage(pixels, **options))
@@ -80,6 +102,11 @@ def test_nms_boxes(settings):
     assert type(ours) is type(theirs)
     np.testing.assert_array_equal(ours, theirs, strict=True)
     assert dnn.NMSBoxes([], [], *settings) == ()
+
+    classes = generator.integers(0, 3, 60).tolist()
+    ours, theirs = (m.NMSBoxesBatched(boxes, scores, classes, *settings) for m in (dnn, cv2.dnn))
+    np.testing.assert_array_equal(ours, theirs, strict=True)
+    assert dnn.NMSBoxesBatched([], [], [], *settings) == ()
 
 
 def test_constants_are_opencvs():

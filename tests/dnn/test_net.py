@@ -1,5 +1,8 @@
 """The same calls on caffelite.dnn and on cv2.dnn."""
 
+import pickle
+import shutil
+import sys
 import threading
 from pathlib import Path
 
@@ -7,12 +10,12 @@ import cv2
 import numpy as np
 import pytest
 
+import caffelite
 from caffelite import dnn
 from caffelite.errors import FileError, ShapeError, UsageError
-from tests.closeness import assert_close
+from tests.dnn.pairs import CONV, assert_same_array, assert_same_forward, both, noise
 from tests.small_nets import inputs, layer, save_random_model, ssd
 
-CONV = "convolution_param { num_output: 4 kernel_size: 3 }"
 BRANCHING = (
     inputs(data=(1, 3, 8, 8))
     + layer("Convolution", "data", "conv", CONV)
@@ -25,24 +28,6 @@ BRANCHING = (
     + layer("Eltwise", "a b", "sum")
     + layer("Silence", "sum", "", name="silence")
 )
-
-
-def both(text, folder):
-    files = save_random_model(text, folder)
-    return dnn.readNetFromCaffe(*files), cv2.dnn.readNetFromCaffe(*files)
-
-
-def noise(*shape):
-    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
-
-
-def assert_same_array(ours, theirs):
-    assert ours.dtype == theirs.dtype
-    assert_close(ours, theirs)
-
-
-def assert_same_forward(nets, *arguments):
-    assert_same_array(*(net.forward(*arguments) for net in nets))
 
 
 @pytest.fixture
@@ -91,8 +76,8 @@ def test_a_convolution_is_one_layer_per_top_and_goes_by_its_name(tmp_path):
 
 
 def test_the_default_forward_is_one_pass_of_the_whole_plan(nets, monkeypatch):
-    engine, spans = nets[0]._engine(), []
-    monkeypatch.setattr(engine, "forward", lambda *span: spans.append(span))
+    engine, spans = nets[0]._builder.engine({}), []
+    monkeypatch.setattr(engine, "forward", lambda *span, **_: spans.append(span))
     nets[0].forward()
     nets[0].forward("line")
     nets[0].forward("relu")
@@ -172,7 +157,12 @@ def test_every_way_to_name_the_files(tmp_path):
         dnn.readNet(renamed, caffemodel),
         dnn.readNet(caffemodel, str(renamed)),
         dnn.readNet(model=caffemodel, config=prototxt, framework="Caffe"),
+        dnn.readNet(caffemodel, prototxt, None),
+        dnn.readNet(shutil.copy(caffemodel, tmp_path / "model.bin"), renamed),
+        dnn.readNet(prototxt, weights),
         dnn.readNet("caffe", weights, text),
+        dnn.readNet("caffe", bufferModel=weights, bufferConfig=text),
+        dnn.readNet(framework="caffe", bufferModel=weights, bufferConfig=text),
         dnn.readNetFromCaffe(bytearray(text), weights),
         dnn.readNetFromCaffe(prototxt=prototxt, caffeModel=caffemodel),
         dnn.readNetFromCaffe(bufferProto=text, bufferModel=weights),
@@ -190,6 +180,10 @@ def test_mistakes_are_explained(tmp_path):
         (lambda: dnn.readNetFromCaffe("a: b"), FileError, "no such file"),
         (lambda: dnn.readNet(prototxt, caffemodel, "darknet"), UsageError, "darknet"),
         (lambda: dnn.readNetFromCaffe(), UsageError, "prototxt"),
+        (lambda: dnn.readNetFromCaffe(prototxt, b""), FileError, "weights file is empty"),
+        (lambda: dnn.readNet("caffe", np.uint8([]), BRANCHING.encode()), FileError, "empty"),
+        (lambda: net.getParam("conv", 2), UsageError, r"has 2 blob\(s\)"),
+        (lambda: net.forward(outputs="relu"), UsageError, "a name or a list of names"),
         (lambda: net.forward(), UsageError, "call setInput"),
         (lambda: net.setInput(noise(1), "image"), UsageError, r"inputs are \['data'\]"),
         (lambda: net.setInput(None), UsageError, "real numbers"),
@@ -198,8 +192,11 @@ def test_mistakes_are_explained(tmp_path):
         (lambda: setattr(net.getLayer(1), "blobs", [noise(5)]), ShapeError, r"\(4, 3, 3, 3\)"),
         (lambda: (net.setInput(noise(1, 8, 8, 3)), net.forward()), ShapeError, 'layer "conv"'),
     ]:
-        with pytest.raises(error, match=message):
+        with pytest.raises(error, match=message) as caught:
             call()
+        for each in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+            assert isinstance(each, error) and isinstance(each, cv2.error)
+            assert each.msg == str(caught.value)
     net.setInput(noise(1, 3, 8, 8))
     assert net.forward().shape == (1, 2, 6, 6)
 
@@ -219,3 +216,123 @@ def test_each_thread_gets_the_result_of_its_own_input():
     for thread in threads:
         thread.join()
     assert results == {1: 1, 2: 2, 3: 3}
+
+
+def leaves(nested):
+    """The arrays in nested tuples, each with its place."""
+    if not isinstance(nested, tuple):
+        return {(): nested}
+    return {(i, *at): leaf for i, item in enumerate(nested) for at, leaf in leaves(item).items()}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        'forwardAndRetrieve(["slice", "relu", "silence"])',
+        'forward(None, "slice")',
+        'forward(outputBlobs=None, outputName="slice")',
+        'forward(outputName="slice")',
+        'forward(outBlobNames=["slice", "sum"])',
+        'forward(np.array(["sum", "relu"]))',
+        "forward([])",
+        'getParam(layerName="conv", numParam=1)',
+        "getParam(layer=2)",
+        "getLayersShapes((3, 3, 8, 10))",
+        "getLayersShapes(netInputShapes=[(3, 3, 8, 10)])",
+    ],
+)
+def test_calls_that_give_arrays(call, nets):
+    ours, theirs = (leaves(eval(f"net.{call}", {"net": net, "np": np})) for net in nets)
+    assert ours.keys() == theirs.keys()
+    for place, array in ours.items():
+        assert_same_array(array, theirs[place])
+    assert_same_forward(nets)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "getLayerTypes()",
+        'getLayersCount("ReLU"), net.getLayersCount("__NetInputLayer__"), net.getLayersCount("")',
+        'getLayer(0).name, net.getLayer(0).type, net.getLayer(0).blobs, net.getLayerId("_input")',
+        'getLayer(0).outputNameToIndex("data"), net.getLayer(0).outputNameToIndex("im_info")',
+        'getLayer(layerName="slice").outputNameToIndex("right"), net.getLayer(1).preferableTarget',
+        "getFLOPS((2, 3, 9, 8)), net.getFLOPS(netInputShapes=[(1, 3, 5, 5)])",
+        "getFLOPS(1, (2, 3, 9, 8)), net.getFLOPS(netInputShape=(1, 3, 5, 5), layerId=5)",
+        "getMemoryConsumption((2, 3, 9, 8)), net.getMemoryConsumption(1, (1, 3, 5, 5))",
+        'enableFusion(False), net.enableWinograd(useWinograd=False), net.setHalideScheduler("")',
+    ],
+)
+def test_calls_that_give_facts(call, nets):
+    ours, theirs = (eval(f"net.{call}", {"net": net}) for net in nets)
+    assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Convolution", CONV.replace("}", "group: 2 }")),
+        ("Deconvolution", CONV),
+        ("InnerProduct", "inner_product_param { num_output: 5 }"),
+        ("Pooling", "pooling_param { kernel_size: 3 stride: 2 }"),
+        ("Pooling", "pooling_param { pool: AVE kernel_h: 3 kernel_w: 2 }"),
+        ("Pooling", "pooling_param { pool: AVE global_pooling: true }"),
+        ("LRN", ""),
+        ("LRN", "lrn_param { norm_region: WITHIN_CHANNEL local_size: 3 }"),
+        ("Power", "power_param { power: 2 }"),
+        ("MVN", "mvn_param { normalize_variance: false }"),
+        *((kind, "") for kind in ("AbsVal", "BatchNorm", "BNLL", "Dropout", "ELU", "Exp", "Log")),
+        *((kind, "") for kind in ("MVN", "Power", "PReLU", "ReLU6", "Softmax", "Swish")),
+    ],
+)
+def test_operations_are_counted_as_in_opencv(kind, settings, tmp_path):
+    ours, theirs = both(inputs(x=(1, 6, 7, 11)) + layer(kind, "x", "y", settings), tmp_path)
+    assert ours.getFLOPS((2, 6, 7, 11)) == theirs.getFLOPS((2, 6, 7, 11))
+
+
+def test_one_blob_is_set_and_the_inputs_are_renamed(nets):
+    for net in nets:
+        net.setParam("conv", 1, noise(4, 1))
+        net.setParam(layer=2, numParam=0, blob=noise(1, 4))
+        net.setInputsNames(["image"])
+        net.setInput(noise(1, 3, 8, 8), name="image")
+    assert_same_forward(nets)
+
+
+def test_the_layers_share_the_time_of_the_last_pass(nets, monkeypatch):
+    net = nets[0]
+    assert net.getPerfProfile()[0] == 0
+    before = net.forward()
+    total, times = net.getPerfProfile()
+    assert times.shape == (len(net.getLayerNames()),)
+    assert times[0] > 0 and times.min() >= 0 and times.sum() == pytest.approx(total)
+
+    monkeypatch.setattr(net._builder.engine({}), "profile", None)  # Once is enough.
+    net.forward("relu")
+    total, times = net.getPerfProfile()
+    assert times[:3].sum() == pytest.approx(total) and not times[3:].any()
+    np.testing.assert_array_equal(net.forward(), before)
+
+
+def test_other_formats_and_names_go_to_opencv(tmp_path):
+    files = save_random_model(inputs(x=(1, 3)) + layer("TanH", "x", "y"), tmp_path)
+    caffelite.export_onnx(*files, path := tmp_path / "net.onnx")
+    for loaded in (
+        dnn.readNet(path),
+        dnn.readNet(str(path), None, "onnx"),
+        dnn.readNet("onnx", np.fromfile(path, np.uint8)),
+        dnn.readNetFromONNX(str(path)),
+    ):
+        assert type(loaded) is cv2.dnn.Net
+        loaded.setInput(noise(1, 3))
+        assert_same_array(loaded.forward(), np.tanh(noise(1, 3)))
+    assert type(dnn.ClassificationModel(str(path))) is cv2.dnn.ClassificationModel
+    assert not hasattr(dnn, "readNetFromNothing")
+
+
+def test_without_opencv_they_say_so(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    with pytest.raises(UsageError, match="needs OpenCV"):
+        dnn.readNet("net.onnx")
+    with pytest.raises(AttributeError, match="needs OpenCV"):
+        dnn.readNetFromONNX("net.onnx")
