@@ -13,7 +13,15 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 
-__all__ = ["caffe_alias", "install_as_caffe"]
+__all__ = ["caffe_alias", "install_as_caffe", "install_when_imported"]
+
+# Real `import caffe` loads these, and scripts lean on it: `import PIL`, and then `PIL.Image.open`.
+_LOADED_BY_PYCAFFE = {
+    "PIL": "Image ImageChops ImageColor ImageFile ImageMode ImagePalette ImageSequence "
+    "PngImagePlugin TiffTags",
+    "google.protobuf": "descriptor descriptor_pool message message_factory symbol_database "
+    "text_format",
+}
 
 
 class _AliasImporter(MetaPathFinder, Loader):
@@ -27,6 +35,10 @@ class _AliasImporter(MetaPathFinder, Loader):
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ == "caffe":
+            for package, names in _LOADED_BY_PYCAFFE.items():
+                for name in names.split():
+                    importlib.import_module(f"{package}.{name}")
         # An import yields what is in sys.modules when the loader returns.
         sys.modules[module.__name__] = importlib.import_module(_real_name(module.__name__))
 
@@ -52,7 +64,6 @@ def _install() -> dict[str, ModuleType]:
     """Returns the modules of another Caffe that had to make way."""
     displaced = _take_caffe_modules()
     sys.meta_path.insert(0, _importer)
-    importlib.import_module("caffe")
     return displaced
 
 
@@ -60,6 +71,15 @@ def install_as_caffe() -> None:
     """Make `import caffe`, and imports of its submodules, give caffelite.
 
     That holds in this process, and in the children that `multiprocessing` starts.
+    """
+    install_when_imported()
+    importlib.import_module("caffe")
+
+
+def install_when_imported() -> None:
+    """Like `install_as_caffe`, but it loads nothing until `import caffe`.
+
+    Before that line, scripts set the variables that numpy and protobuf read as they load.
     """
     global _installed_for_good
     with _lock:
@@ -79,6 +99,7 @@ def caffe_alias() -> Iterator[None]:
             return
         displaced = _install()
         try:
+            importlib.import_module("caffe")
             yield
         finally:
             if not _installed_for_good:

@@ -42,5 +42,7 @@ def test_installing_outlasts_a_temporary_alias():
         from caffe import layers
         from caffe.proto import caffe_pb2
         assert layers is caffelite.layers and caffe_pb2 is caffelite.io.caffe_pb2
+        import PIL
+        assert PIL.Image.open
     """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
