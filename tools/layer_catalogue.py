@@ -5,7 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import caffelite.layer_types
-from caffelite.core.registry import built_in_factories
+from caffelite.core.registry import built_in_factories, built_in_variants
+from caffelite.layer_types.forks.functions import FunctionLayer
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "layers.md"
 
@@ -32,7 +33,10 @@ def sections():
     for name, factory in built_in_factories().items():
         is_fork = factory.__module__.startswith(f"{caffelite.layer_types.__name__}.forks.")
         (forks if is_fork else stock)[factory].append(name)
-    return {"Caffe's layers, and GradientScaler": stock, "Layers from forks": forks}
+    for variant in built_in_variants():
+        forks[variant.factory].append(f"{variant.type_name} of {variant.fork}")
+    forks[FunctionLayer] = ["Functions"]  # Its docstring lists the types.
+    return {"Caffe's layers, and GradientScaler": stock, "Layers from forks and OpenCV": forks}
 
 
 def entry(factory, names):
@@ -42,11 +46,15 @@ def entry(factory, names):
     return f"### {names[0]}\n\n{inspect.cleandoc(factory.__doc__)}{aliases}"
 
 
+def link(heading):
+    return f"[{heading}](#{heading.lower().replace(' ', '-')})"
+
+
 def render():
     parts = [INTRODUCTION]
     for heading, layers in sections().items():
         ordered = sorted(layers.items(), key=lambda item: item[1][0].lower())
-        index = " |\n".join(f"[{names[0]}](#{names[0].lower()})" for _, names in ordered)
+        index = " |\n".join(link(names[0]) for _, names in ordered)
         parts += [f"## {heading}", index, *(entry(*item) for item in ordered)]
     return "\n\n".join(parts) + "\n"
 

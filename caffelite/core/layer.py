@@ -75,6 +75,7 @@ class Layer:
     # Set by the net before `setup`: the tops that a later layer overwrites. A layer that shares
     # memory with a top only to save a copy, or fills it only once, must not do so for these.
     copied_tops: frozenset[int] = frozenset()
+    scored_tops: frozenset[int] = frozenset()  # Likewise: those on which a loss layer depends.
 
     param: LayerParameter
     type: str

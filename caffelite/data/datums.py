@@ -20,10 +20,10 @@ def record_name(source: str, key: bytes) -> str:
 
 def parse_datums(
     source: str, keys: list[bytes], values: list[bytes], color: bool | None = None
-) -> tuple[Samples, list[int]]:
-    """The images and labels of a database's records. `color` applies to encoded images."""
+) -> tuple[Samples, list[int | None]]:
+    """The images and any labels of a database's records. `color` applies to encoded images."""
     samples = Samples([], [], lambda index: record_name(source, keys[index]))
-    labels: list[int] = []
+    labels: list[int | None] = []
     encoded: list[int] = []
     for index, value in enumerate(values):
         try:
@@ -38,7 +38,7 @@ def parse_datums(
             pixels = _float_pixels(datum, samples.name(index))
         samples.pixels.append(pixels)
         samples.shapes.append(shape)
-        labels.append(datum.label)
+        labels.append(datum.label or (0 if datum.HasField("label") else None))
     if encoded:
         _decode_in_place(samples, encoded, color)
     return samples, labels

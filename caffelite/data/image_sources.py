@@ -8,7 +8,7 @@ import numpy as np
 
 from caffelite.core.storage import Array
 from caffelite.data.database import Database, KeyStream
-from caffelite.data.datums import parse_datums
+from caffelite.data.datums import parse_datums, record_name
 from caffelite.data.lists import listed_at, read_image_list
 from caffelite.data.order import Deal, Order
 from caffelite.data.prefetch import decode_all
@@ -29,6 +29,7 @@ class DatumSource:
         shuffle = param.cursor == DataParameter.SHUFFLING
         self._all_keys = list(self._database.all_keys()) if shuffle else []
         self._order = Order(len(self._all_keys), shuffle)
+        self.unlabelled: str | None = None  # The name of a record that was read and had no label.
 
     def batch(self, deal: Deal) -> list[Array]:
         places = deal.places(self._rand_skip)
@@ -38,7 +39,9 @@ class DatumSource:
             keys = self._stream.keys(places)
         values = self._database.values(keys)
         samples, labels = parse_datums(self._database.name, keys, values, self._color)
-        return [self._transform.apply(samples, deal), np.array(labels)]
+        if self.unlabelled is None and None in labels:
+            self.unlabelled = record_name(self._database.name, keys[labels.index(None)])
+        return [self._transform.apply(samples, deal), np.array([label or 0 for label in labels])]
 
 
 class ImageFileSource:

@@ -30,11 +30,13 @@ def export_onnx(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     check: bool = False,
     check_inputs: Mapping[str, ArrayLike] | None = None,
+    fork: str | None = None,
 ) -> dict[str, float]:
     """Write a net's TEST phase as an ONNX model with a free batch axis.
 
     `outputs` names the blobs to compute; by default they are the net's outputs, with each loss
     replaced by the prediction that it scores. `input_shapes` replaces the shapes of Input blobs.
+    `fork` is as for Net.
 
     With `check`, ONNX Runtime runs the model first, on random inputs or on `check_inputs`, and
     the result is each output's largest difference from caffelite's, as a fraction of its largest
@@ -44,7 +46,7 @@ def export_onnx(
     loaded = load_net(definition)
     with atomic_write(path) as temporary, located(file=loaded.file):
         _set_input_shapes(loaded.param, input_shapes or {})
-        engine = engine_of(Net(loaded, weights=weights))
+        engine = engine_of(Net(loaded, weights=weights, fork=fork))
         selection = Selection(engine, [outputs] if isinstance(outputs, str) else outputs)
         axes = find_free_axes(selection)
         temporary.write_bytes(serialize(translate(selection, axes), engine.param.name))

@@ -18,6 +18,10 @@ from caffelite.export.translate import translate
 from caffelite.net.node import Node
 
 TOLERANCE = 1e-4  # Of an output's largest value.
+_CHOOSING_TYPES = {
+    *("ArgMax", "CTCGreedyDecoder", "FlowWarp", "Threshold"),
+    *("Ceil", "Floor", "Not", "Round", "Shrink", "Sign", "ThresholdedRelu"),
+}
 
 
 def compare_with_runtime(
@@ -45,7 +49,7 @@ def compare_with_runtime(
 
 def _chooses(node: Node) -> bool:
     gives_mask = node.type == "Pooling" and len(node.top) > 1
-    return gives_mask or node.type in ("ArgMax", "Threshold") or node.layer.shapes_depend_on_values
+    return gives_mask or node.type in _CHOOSING_TYPES or node.layer.shapes_depend_on_values
 
 
 def _start_session(model: bytes) -> Any:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from caffelite.core.layer import describe
 from caffelite.core.storage import Shape
-from caffelite.errors import CaffeliteError
+from caffelite.errors import CaffeliteError, ShapeError
 from caffelite.export.graph import Dims
 from caffelite.export.selection import Selection, Top
 from caffelite.layer_types._recurrence import RecurrentLayer
 from caffelite.layer_types.forks._common import BoxLayer
+from caffelite.layer_types.forks.sequences import CTCGreedyDecoderLayer
 from caffelite.layer_types.recurrent import LSTMUnitLayer
 from caffelite.layer_types.reshaping import ReshapeLayer
 from caffelite.logs import logger
@@ -20,6 +21,7 @@ from caffelite.net.node import Node
 Shapes = dict[Top, Shape]
 
 _SOME_ROWS, _OTHER_ROWS = 2, 3  # For layers whose values decide how many rows they give.
+_SEQUENTIAL = RecurrentLayer, LSTMUnitLayer, CTCGreedyDecoderLayer
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,13 @@ def find_free_axes(selection: Selection) -> FreeAxes:
     stated = {top: top.blob.shape for top in selection.inputs}
     for node in selection.nodes:
         _loosen_reshape(node)
+    steps = _step_counts(selection)
     refusal = None
     for other in (*_other_batches(selection, stated), stated):
         try:
             probed = _shapes(selection, other, _OTHER_ROWS)
+            for node, _ in _step_counts(selection).items() - steps.items():
+                raise ShapeError(f"{describe(node.param)}, whose number of steps would change")
             break
         except CaffeliteError as error:
             refusal = error
@@ -59,6 +64,10 @@ def find_free_axes(selection: Selection) -> FreeAxes:
         for top, shape in usual.items()
     }
     return FreeAxes(dims, stated, other)
+
+
+def _step_counts(selection: Selection) -> dict[Node, int]:
+    return {n: n.bottom[0].shape[0] for n in selection.nodes if isinstance(n.layer, _SEQUENTIAL)}
 
 
 def _loosen_reshape(node: Node) -> None:
@@ -89,7 +98,7 @@ def _warn_of_folded_batches(selection: Selection, usual: Shapes, probed: Shapes)
 
 def _other_batches(selection: Selection, stated: Shapes) -> Iterator[Shapes]:
     """Shapes to try, freest first: each input with its own batch; all with one; the first alone."""
-    sequences = any(isinstance(n.layer, RecurrentLayer | LSTMUnitLayer) for n in selection.nodes)
+    sequences = any(isinstance(node.layer, _SEQUENTIAL) for node in selection.nodes)
     shapes = list(stated.values())
     count = len(shapes)
     growths = [range(4, 4 + count), [4] * count, [4] + [0] * count]

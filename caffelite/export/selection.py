@@ -90,4 +90,4 @@ def _scores(node: Node) -> bool:
 def _is_constant(top: Top) -> bool:
     if top.node.type == "DummyData":
         return all(f.type == "constant" for f in top.node.param.dummy_data_param.data_filler)
-    return top.node.type == "Parameter"
+    return top.node.layer.is_pure and not top.node.layer.is_input

@@ -47,4 +47,4 @@ def _backward(site: Site[PoolingLayer]) -> Step:
     return step.add(launcher.for_each("pool_gradient", bottom.count, *arguments))
 
 
-KERNEL = Kernel(Target.GPU, _forward, _backward, applies=lambda s: not s.layer.is_stochastic)
+KERNEL = Kernel(Target.GPU, _forward, _backward, applies=lambda s: s.layer.has_kernels)

@@ -14,9 +14,9 @@ from caffelite.core.layer import Blobs, Layer
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import DefinitionError, ShapeError, UsageError
 from caffelite.layer_types._axes import require_axes
-from caffelite.proto.caffe_pb2 import LayerParameter
+from caffelite.proto.caffe_pb2 import LayerParameter, LSTMParameter, RecurrentParameter
 
-_INPUT_WEIGHTS, _BIAS, _STATIC_WEIGHTS = 0, 1, 2
+_INPUT_WEIGHTS, _STATIC_WEIGHTS = 0, 2
 
 
 class _History(NamedTuple):
@@ -33,6 +33,7 @@ class RecurrentLayer(Layer):
 
     gates: ClassVar[int]
     state_names: ClassVar[tuple[str, ...]]
+    parameter_order: ClassVar[tuple[str, ...]] = ("input", "bias", "static", "hidden")
     backward_reads_top = False
 
     # For subclasses
@@ -51,26 +52,38 @@ class RecurrentLayer(Layer):
     def output_backward(self, h: Array, dy: Array) -> Array:
         return dy
 
+    def check_cont(self, bottom: Blobs, shape: Shape) -> None:
+        _require_shape(bottom[1], shape, "cont")
+
+    def cont(self, bottom: Blobs) -> Array:
+        """Of shape (T, N, 1)."""
+        return bottom[1].read()[..., None]
+
+    def initial_state(self, bottom: Blobs) -> Array | Sequence[Array]:
+        return [blob.read()[0] for blob in self._initial_blobs(bottom)] or self._state.read()
+
     # Set-up
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)
-        self.width = param.recurrent_param.num_output
+        self.settings: RecurrentParameter | LSTMParameter = param.recurrent_param
         self._exposed = len(self.state_names) if param.recurrent_param.expose_hidden else 0
         self.num_bottoms = (2 + self._exposed, 3 + self._exposed)
         self.num_tops = 1 + self._exposed
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
-        settings, rows = self.param.recurrent_param, self.gates * self.width
+        settings, self.width = self.settings, self.settings.num_output
         if not self.width:
-            raise DefinitionError("recurrent_param needs a num_output of at least 1")
+            raise DefinitionError("needs a num_output of at least 1")
         self._has_static = len(bottom) == 3 + self._exposed
-        make_param(self, (rows, math.prod(bottom[0].shape[2:])), settings.weight_filler)
-        make_param(self, (rows,), settings.bias_filler)
+        columns = {"input": (math.prod(bottom[0].shape[2:]),), "bias": (), "hidden": (self.width,)}
         if self._has_static:
-            make_param(self, (rows, math.prod(bottom[2].shape[1:])), settings.weight_filler)
-        self.hidden_index = len(self.blobs)
-        make_param(self, (rows, self.width), settings.weight_filler)
+            columns["static"] = (math.prod(bottom[2].shape[1:]),)
+        names = [name for name in self.parameter_order if name in columns]
+        for name in names:
+            filler = settings.bias_filler if name == "bias" else settings.weight_filler
+            make_param(self, (self.gates * self.width, *columns[name]), filler)
+        self.bias_index, self.hidden_index = names.index("bias"), names.index("hidden")
         self._state = Blob(dtype=self.dtype)
         self._history: _History | None = None
 
@@ -80,7 +93,7 @@ class RecurrentLayer(Layer):
         self._require_features(bottom[0], (steps, streams), _INPUT_WEIGHTS, "the input")
         if self._has_static:
             self._require_features(bottom[2], (streams,), _STATIC_WEIGHTS, "the static input")
-        _require_shape(bottom[1], (steps, streams), "cont")
+        self.check_cont(bottom, (steps, streams))
         for name, blob in zip(self.state_names, self._initial_blobs(bottom), strict=False):
             _require_shape(blob, (1, streams, self.width), f"the first {name}")
         top[0].reshape(steps, streams, self.width)
@@ -106,14 +119,14 @@ class RecurrentLayer(Layer):
     # Passes
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        steps, streams = bottom[1].shape
+        steps, streams = bottom[0].shape[:2]
         z = self.linear(bottom[0].read(), _INPUT_WEIGHTS, (steps, streams))
-        z += self.blobs[_BIAS].read()
+        z += self.blobs[self.bias_index].read()
         if self._has_static:
             z += self.linear(bottom[2].read(), _STATIC_WEIGHTS, (streams,))
-        cont, hidden_weights = bottom[1].read()[..., None], self.blobs[self.hidden_index].read()
+        cont, hidden_weights = self.cont(bottom), self.blobs[self.hidden_index].read()
         states = np.empty((steps + 1, *self._state.shape), self.dtype)
-        states[0] = [blob.read()[0] for blob in self._initial_blobs(bottom)] or self._state.read()
+        states[0] = self.initial_state(bottom)
         for t in range(steps):
             z[t] += (cont[t] * states[t, 0]) @ hidden_weights.T
             states[t + 1] = self.advance(z[t], cont[t], states[t])
@@ -124,12 +137,12 @@ class RecurrentLayer(Layer):
         self._history = _History(z, states) if self.needs_backward else None
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        if self._history is None or self._history.z.shape[:2] != bottom[1].shape:
+        if self._history is None or self._history.z.shape[:2] != bottom[0].shape[:2]:
             raise UsageError("backward needs a forward with the present shapes first")
-        cont, states = bottom[1].read()[..., None], self._history.states
+        cont, states = self.cont(bottom), self._history.states
         dz, initial_diff = self._back_through_time(top, cont, self._history)
         self.learn_weights(self.hidden_index, dz, cont * states[:-1, 0])
-        self.learn_bias(_BIAS, dz)
+        self.learn_bias(self.bias_index, dz)
         self._input_backward(bottom[0], propagate_down[0], _INPUT_WEIGHTS, dz)
         if self._has_static:
             self._input_backward(bottom[2], propagate_down[2], _STATIC_WEIGHTS, dz.sum(axis=0))

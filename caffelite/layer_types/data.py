@@ -133,7 +133,20 @@ class DataLayer(_FileFeedLayer):
                 describe(self.param),
             )
         color = transform.force_color if transform.force_color or transform.force_gray else None
-        return DatumSource(self.param.data_param, self._transform(), color)
+        self._source = DatumSource(self.param.data_param, self._transform(), color)
+        self._watches_labels = 1 in self.scored_tops
+        return self._source
+
+    def _batch(self, deal: Deal) -> list[Array]:
+        batch = super()._batch(deal)
+        if self._watches_labels and self._source.unlabelled:
+            self._watches_labels = False
+            logger.warning(
+                "%s: %s has no label, so the loss takes it for class 0. Give each Datum a label, "
+                "as in array_to_datum(image, label).",
+                *(describe(self.param), self._source.unlabelled),
+            )
+        return batch
 
 
 @register("ImageData")

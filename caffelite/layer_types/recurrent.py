@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class LSTMLayer(RecurrentLayer):
 
     gates = 4
     state_names = ("h", "c")
-    reads_settings = ("recurrent_param",)
+    reads_settings: ClassVar[tuple[str, ...]] = ("recurrent_param",)
 
     def advance(self, z: Array, cont: Array, state: Array) -> Sequence[Array]:
         cell = _Cell(z, cont, state[1])

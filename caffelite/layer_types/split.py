@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from caffelite.core.layer import Blobs
+from caffelite.core.layer import BlobCount, Blobs
 from caffelite.core.registry import register
 from caffelite.gpu import elementwise as gpu
 from caffelite.layer_types._sharing import SharingLayer
@@ -15,7 +15,7 @@ from caffelite.simd import eltwise as simd
 class SplitLayer(SharingLayer):
     """Every top is the bottom: y[k] = x, and dx is the sum of the tops' diffs. Any shape."""
 
-    num_tops = (1, None)
+    num_tops: BlobCount = (1, None)
     kernels = (gpu.SPLIT, simd.SPLIT)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:

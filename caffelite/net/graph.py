@@ -1,4 +1,4 @@
-"""From a net's definition to Caffe's graph, name for name: state rules, then splits."""
+"""From a net's definition to Caffe's graph, name for name: state rules, forks, then splits."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from caffelite.core.layer import describe
 from caffelite.errors import DefinitionError, suggestion
+from caffelite.net.forks import apply_forks
 from caffelite.proto.caffe_pb2 import LayerParameter, NetState, NetStateRule
 from caffelite.proto.definitions import LoadedNet
 
@@ -37,6 +38,7 @@ def build_graph(loaded: LoadedNet) -> list[Vertex]:
             if not param.HasField("phase"):
                 param.phase = state.phase
             vertices.append(vertex)
+    apply_forks(loaded.param, vertices)
     return list(_with_splits(vertices))
 
 

@@ -19,6 +19,7 @@ from caffelite.formats.files import StrPath
 from caffelite.logs import logger
 from caffelite.net import batching
 from caffelite.net.engine import Callback, Engine
+from caffelite.net.forks import choose_fork
 from caffelite.net.input_watch import InputWatch
 from caffelite.net.pass_lock import PassLock
 from caffelite.net.weights import load_weights, save_weights, save_weights_hdf5
@@ -34,7 +35,8 @@ class Net:
 
     `Net(definition, phase, level=0, stages=None, weights=None, dtype=float32)`, or
     `Net(definition, weights, phase=TEST)`. The definition is a path, prototxt text, bytes, a
-    NetParameter or a NetSpec; the weights are a path or bytes.
+    NetParameter or a NetSpec; the weights are a path or bytes. `fork` says whose meaning to take
+    where Caffe's forks read one text differently: "hed", "faceboxes", "textboxes" or "normface".
     """
 
     def __init__(
@@ -46,10 +48,12 @@ class Net:
         stages: Iterable[str] | None = None,
         weights: Weights | None = None,
         dtype: DTypeLike = np.float32,
+        fork: str | None = None,
     ) -> None:
         given = _name_arguments(args, phase=phase, level=level, stages=stages, weights=weights)
         loaded = network_file if isinstance(network_file, LoadedNet) else load_net(network_file)
         _set_state(loaded.param, given["phase"], given["level"], given["stages"])
+        choose_fork(loaded, fork, given["weights"])
         with located(file=loaded.file):
             self._engine = Engine(loaded, real_dtype(dtype))
         self._pass_lock = PassLock()
@@ -272,7 +276,8 @@ class Net:
     def copy_from(self, weights: Weights) -> None:
         """Load a caffemodel, binary or HDF5, into the layers whose names it has."""
         with self._pass_lock.taken(wait=True):
-            load_weights(weights, self._params_by_layer())
+            owners = {node.name: node.layer for node in self._engine.nodes if node.layer.blobs}
+            load_weights(weights, self._params_by_layer(), owners)
 
     load_hdf5 = copy_from
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caffelite.core.blob import Blob
+from caffelite.core.layer import Layer
 from caffelite.errors import ShapeError, located
 from caffelite.formats.files import StrPath, file_name, read_bytes, read_head
 from caffelite.formats.hdf5 import is_hdf5, open_hdf5
@@ -19,16 +20,20 @@ from caffelite.logs import logger
 from caffelite.net.weights_binary import binary_layers, save_weights
 from caffelite.net.weights_hdf5 import hdf5_layers, save_weights_hdf5
 from caffelite.net.weights_types import WHAT, NamedBlobs, StoredLayer
+from caffelite.net.weights_vendors import adapted
 
 __all__ = ["load_weights", "save_weights", "save_weights_hdf5", "stored_layers"]
 
 _NAMES_SHOWN = 8
 
 
-def load_weights(source: StrPath | bytes, layers: Sequence[NamedBlobs]) -> None:
+def load_weights(
+    source: StrPath | bytes, layers: Sequence[NamedBlobs], owners: Mapping[str, Layer] = {}
+) -> None:
     """Copy a binary or HDF5 weights file, or its content, into the layers of the same names.
 
-    Everything is read and checked first, so after an error the blobs are as they were.
+    Everything is read and checked first, so after an error the blobs are as they were. `owners`
+    has the layers by name, so that weights in a vendor's form can be adapted to them.
     """
     if isinstance(source, bytearray | memoryview):
         source = bytes(source)
@@ -37,7 +42,9 @@ def load_weights(source: StrPath | bytes, layers: Sequence[NamedBlobs]) -> None:
         copies, spoiled = [], []
         for (name, blobs), found in _pairs(layers, stored, origin):
             with located(layer=f'layer "{name}"'):
-                own = _checked_copies(blobs, found)
+                own = _checked_copies(
+                    blobs, adapted(found, owners[name]) if name in owners else found
+                )
             copies += own
             if any(np.isnan(values.max(initial=0)) for _, values in own):
                 spoiled.append(name)
@@ -53,8 +60,13 @@ def load_weights(source: StrPath | bytes, layers: Sequence[NamedBlobs]) -> None:
 
 
 @contextmanager
-def stored_layers(source: StrPath | bytes) -> Iterator[list[StoredLayer]]:
-    """The layers that have weights in a file. Their arrays can be read until the block ends."""
+def stored_layers(
+    source: StrPath | bytes, *, all_layers: bool = False
+) -> Iterator[list[StoredLayer]]:
+    """The layers that have weights in a file. Their arrays can be read until the block ends.
+
+    With `all_layers`, a binary file's other layers come too.
+    """
     file = None if isinstance(source, bytes) else file_name(source, WHAT)
     if file is not None and not os.path.isfile(file):
         source = read_bytes(file, WHAT)  # A pipe can be read only once.
@@ -63,7 +75,8 @@ def stored_layers(source: StrPath | bytes) -> Iterator[list[StoredLayer]]:
             with open_hdf5(source, WHAT) as hdf5:
                 yield hdf5_layers(hdf5)
         else:
-            yield binary_layers(source if isinstance(source, bytes) else read_bytes(source, WHAT))
+            content = source if isinstance(source, bytes) else read_bytes(source, WHAT)
+            yield binary_layers(content, all_layers)
 
 
 def _pairs(

@@ -37,8 +37,8 @@ _V2 = _Layout(LayerParameter.NAME_FIELD_NUMBER, LayerParameter.BLOBS_FIELD_NUMBE
 _LAYOUTS = {NetParameter.LAYERS_FIELD_NUMBER: _V1, NetParameter.LAYER_FIELD_NUMBER: _V2}
 
 
-def binary_layers(content: bytes) -> list[StoredLayer]:
-    """The layers that have weights. Their arrays are views of `content`."""
+def binary_layers(content: bytes, all_layers: bool = False) -> list[StoredLayer]:
+    """The layers that have weights, or all. Their arrays are views of `content`."""
     try:
         layers = [
             _layer(field.payload, _LAYOUTS[field.number])
@@ -52,7 +52,7 @@ def binary_layers(content: bytes) -> list[StoredLayer]:
     # A solverstate, a mean file and an ONNX model have a number where a net has its name.
     if not with_weights and (not layers or content[0] & 7 != wire.DELIMITED):
         raise FileError(mismatch(content, WHAT, CAFFEMODEL))
-    return with_weights
+    return layers if all_layers else with_weights
 
 
 def _layer(encoded: memoryview, layout: _Layout) -> StoredLayer:

@@ -30,6 +30,6 @@ class StoredArray(NamedTuple):
 class StoredLayer(NamedTuple):
     name: str
     arrays: dict[int, StoredArray]
-    """By index among the layer's parameters; never empty."""
+    """By index among the layer's parameters."""
     complete: bool
     """The format stores every parameter, even one that is shared with an earlier layer."""

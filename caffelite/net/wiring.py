@@ -57,6 +57,7 @@ class Wiring:
         self._shared: dict[str, Learnable] = {}
 
         overwritten = _find_overwritten_tops(self.nodes)
+        _mark_scored_tops(self.nodes)
         for index, node in enumerate(self.nodes):
             node.layer.copied_tops = overwritten[index]
             node.run(partial(self._add, index, node))
@@ -156,6 +157,15 @@ def _find_overwritten_tops(nodes: list[Node]) -> list[frozenset[int]]:
         elif overwritten and len(tops) == 1:  # With more tops it copies, to spare the others.
             names.update(bottoms[:1])
     return found[::-1]
+
+
+def _mark_scored_tops(nodes: list[Node]) -> None:
+    names: set[str] = set()
+    for node in reversed(nodes):
+        layer = node.layer
+        layer.scored_tops = frozenset(i for i, name in enumerate(node.param.top) if name in names)
+        if layer.scored_tops or layer.is_loss or any(node.param.loss_weight):
+            names.update(node.param.bottom)
 
 
 def _share(blob: Blob, owner: Learnable, spec: ParamSpec) -> None:

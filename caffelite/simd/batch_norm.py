@@ -127,7 +127,7 @@ def _batch_backward(site: Site[BatchNormLayer]) -> Step | None:
 
 def _bn_forward(site: Site[BNLayer]) -> Step:
     layer = site.layer
-    own = Affine(tuple(layer.blobs[:2]), layer.scale_and_shift)
+    own = Affine(layer.scale_and_shift_blobs, layer.scale_and_shift)
     whole = replace(site, epilogue=site.epilogue.after(own))
     kept = layer.normalized if layer.keeps_normalized else None
     return _normalize(whole, partial(layer.learn, site.top), kept)
@@ -135,15 +135,16 @@ def _bn_forward(site: Site[BNLayer]) -> Step:
 
 def _bn_backward(site: Site[BNLayer]) -> Step | None:
     layer = site.layer
-    if not (site.below and layer.learns(0) and layer.learns(1)):
+    if not (site.below and all(layer.learning)):
         return None
-    learned = Learned(_as_vector(layer.blobs[0]), _as_vector(layer.blobs[1]), layer.normalized)
+    scale, shift = map(_as_vector, layer.scale_and_shift_blobs)
+    learned = Learned(scale, shift, layer.normalized)
     own = Epilogue((Affine((), layer.scale_and_shift, learned),))
     return _gradient(replace(site, epilogue=own), layer.normalized, layer.inverse_std)
 
 
 def _bn_stored_backward(site: Site[BNLayer]) -> Step | None:
-    return None if site.layer.learns(0) or site.layer.learns(1) else _stored_backward(site)
+    return None if any(site.layer.learning) else _stored_backward(site)
 
 
 def _as_vector(param: Blob) -> Blob:

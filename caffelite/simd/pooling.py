@@ -41,4 +41,4 @@ def _window(geometry: PoolingGeometry) -> tuple[Pair, Pair, Pair]:
     return geometry.kernel, geometry.stride, geometry.pad
 
 
-KERNEL = Kernel(Target.CPU, _forward, _backward, Stages.RANGE, lambda s: not s.layer.is_stochastic)
+KERNEL = Kernel(Target.CPU, _forward, _backward, Stages.RANGE, lambda s: s.layer.has_kernels)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from caffelite._kernels.resample import Resample, unpool
 from caffelite._kernels.roi_pooling import ChannelsLastMax
 from caffelite.core.epilogue import Stages
@@ -29,8 +27,7 @@ def _bilinear(site: Site[InterpLayer]) -> Step:
 def _nearest(site: Site[UpsampleLayer]) -> Step:
     step = Step("nearest")
     x, y = step.read(site.bottom[0], Form.CHANNELS_LAST), site.epilogue.output(step, site.top[0])
-    sizes = zip(y.shape[1:3], site.layer.scales, strict=True)
-    return step.add(Resample(x, y, *(np.arange(size) // scale for size, scale in sizes)))
+    return step.add(Resample(x, y, *site.layer.sources(site.bottom, site.top)))
 
 
 def _unpool(site: Site[UpsampleLayer]) -> Step:

@@ -18,7 +18,7 @@ from caffelite.proto.definitions import LoadedNet, load_net
 _TRAIN_FIELDS = ("net", "net_param", "train_net", "train_net_param")
 
 
-def build_nets(param: SolverParameter, dtype: DTypeLike) -> tuple[Net, list[Net]]:
+def build_nets(param: SolverParameter, dtype: DTypeLike, fork: str | None) -> tuple[Net, list[Net]]:
     given = [field.name for field, _ in param.ListFields() if field.name in _TRAIN_FIELDS]
     if len(given) != 1:
         raise DefinitionError(
@@ -28,12 +28,12 @@ def build_nets(param: SolverParameter, dtype: DTypeLike) -> tuple[Net, list[Net]
     main = _load(getattr(param, given[0]))
     tests = _test_definitions(param, None if given[0].startswith("train") else main)
     logger.info("Creating training net from %s", _origin(main))
-    net, test_nets = _build(main, Phase.TRAIN, param.train_state, dtype), []
+    net, test_nets = _build(main, Phase.TRAIN, param.train_state, dtype, fork), []
     _warn_if_unable_to_learn(net)
     for index, test in enumerate(tests):
         logger.info("Creating test net (#%d) specified by %s", index, _origin(test))
         state = param.test_state[index] if param.test_state else NetState()
-        test_nets.append(_build(test, Phase.TEST, state, dtype))
+        test_nets.append(_build(test, Phase.TEST, state, dtype, fork))
         if not param.weights:
             _warn_of_untrained_layers(index, test_nets[-1], net)
     return net, test_nets
@@ -87,7 +87,9 @@ def _origin(loaded: LoadedNet) -> str:
     return f"net file: {loaded.file}" if loaded.file else "net_param."
 
 
-def _build(loaded: LoadedNet, phase: Phase, override: NetState, dtype: DTypeLike) -> Net:
+def _build(
+    loaded: LoadedNet, phase: Phase, override: NetState, dtype: DTypeLike, fork: str | None
+) -> Net:
     """The net's own state refines the phase, and the solver's refines both."""
     state, definition = NetState(phase=phase.name), NetParameter()
     state.MergeFrom(loaded.param.state)
@@ -95,4 +97,6 @@ def _build(loaded: LoadedNet, phase: Phase, override: NetState, dtype: DTypeLike
     definition.CopyFrom(loaded.param)
     definition.ClearField("state")
     own_copy = replace(loaded, param=definition)
-    return Net(own_copy, phase=state.phase, level=state.level, stages=state.stage, dtype=dtype)
+    return Net(
+        own_copy, phase=state.phase, level=state.level, stages=state.stage, dtype=dtype, fork=fork
+    )

@@ -42,13 +42,17 @@ class Solver:
     """Trains a net by the rule that the definition's `type` names.
 
     The definition is a path, prototxt text, bytes or a SolverParameter. Under mpiexec, every rank
-    must make the same calls.
+    must make the same calls. `fork` is as for Net.
     """
 
     _rule: ClassVar[str | None] = None
 
     def __init__(
-        self, definition: Definition | LoadedSolver, dtype: DTypeLike = np.float32
+        self,
+        definition: Definition | LoadedSolver,
+        dtype: DTypeLike = np.float32,
+        *,
+        fork: str | None = None,
     ) -> None:
         self._ranks = world()
         self._callbacks: list[tuple[Callback, Callback]] = []
@@ -60,17 +64,17 @@ class Solver:
             loaded = definition if isinstance(definition, LoadedSolver) else load_solver(definition)
             self._param, self._file = loaded
             with located(file=self._file):
-                self._set_up(dtype)
+                self._set_up(dtype, fork)
         self._shown_at = time.perf_counter(), 0
 
-    def _set_up(self, dtype: DTypeLike) -> None:
+    def _set_up(self, dtype: DTypeLike, fork: str | None) -> None:
         param = self._param
         self._impose_rule()
         settings.check(param)
         settings.warn(param, self._file)
         if param.random_seed >= 0:
             set_random_seed(param.random_seed)
-        self._net, self._test_nets = build_nets(param, dtype)
+        self._net, self._test_nets = build_nets(param, dtype, fork)
         self._engine = engine = engine_of(self._net)
         self._learning = [each.blob for each in engine.learnable if each.lr_mult != 0]
         self._statistics = [
@@ -397,8 +401,10 @@ class AdamSolver(Solver):
     _rule = "Adam"
 
 
-def get_solver(definition: Definition, dtype: DTypeLike = np.float32) -> Solver:
+def get_solver(
+    definition: Definition, dtype: DTypeLike = np.float32, *, fork: str | None = None
+) -> Solver:
     """The solver of the class that the definition's `type` names."""
     loaded = LoadedSolver(*load_solver(definition))
     classes = {each._rule: each for each in Solver.__subclasses__() if each.__module__ == __name__}
-    return classes.get(loaded.param.type, Solver)(loaded, dtype)
+    return classes.get(loaded.param.type, Solver)(loaded, dtype, fork=fork)

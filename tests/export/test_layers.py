@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import caffelite
-from caffelite.core.registry import built_in_factories
+from caffelite.core.registry import built_in_factories, built_in_variants
 from caffelite.export.converters.site import _converters
 from tests.export.runtime import Exported, normal
+from tests.layer_types import cases
 from tests.small_nets import inputs, layer, ssd
 
 IMAGE = (4, 7, 8)
@@ -125,6 +126,43 @@ def test_layer(case, tmp_path):
         run(exported, *(generator.normal(0, 4, (batch, *shape)) for shape in shapes))
 
 
+TABLE = [*cases.more_forks.CASES, *cases.flow.CASES, *cases.opencv.CASES]
+
+
+@pytest.mark.parametrize("case", [c for c in TABLE if c.bottoms and "Loss" not in c.type], ids=str)
+def test_a_case_of_the_layers_own_table(case, tmp_path):
+    arrays = [blob.data for blob in case.inputs(np.float32)]
+    settings = f"{case.settings} phase: {case.phase}" + ' top: "second"' * (case.tops - 1)
+    run(one_layer(tmp_path, case.type, settings, *(array.shape for array in arrays)), *arrays)
+
+
+def test_a_text_reader(tmp_path):
+    marks = "continuation_indicator_param { time_step: 6 batch_size: 2 }"
+    text = inputs(x=(6, 2, 3)) + layer("ContinuationIndicator", "", "cont", marks)
+    text += layer("LSTM", "x cont", "h", "recurrent_param { num_output: 4 }")
+    exported = Exported(text + layer("CTCGreedyDecoder", "h", "y"), tmp_path, check=True)
+    assert list(exported.inputs) == ["x"]
+    assert exported.assert_matches_net(x=normal(6, 2, 3)).blobs["y"].data.max() > 0
+
+
+@pytest.mark.parametrize("threshold", [0.3, 2])
+@pytest.mark.parametrize(
+    ("type", "settings"),
+    [
+        ("YoloDetectionOutput", "yolo_detection_output_param {"),
+        ("Yolov3DetectionOutput", "yolov3_detection_output_param { mask: [1, 0, 0, 1]"),
+    ],
+)
+def test_yolo(type, settings, threshold, tmp_path):
+    settings += " anchors_scale: [4, 2]" * ("v3" in type)
+    settings += (
+        f" num_classes: 3 num_box: 2 biases: [4, 2, 3, 5] confidence_threshold: {threshold} }}"
+    )
+    exported = one_layer(tmp_path, type, settings, (1, 16, 2, 3), (1, 16, 4, 6))
+    rows = run(exported, normal(2, 16, 2, 3), normal(2, 16, 4, 6)).blobs["y"].shape[2]
+    assert rows == 2 if threshold > 1 else 10 < rows < 100
+
+
 @pytest.mark.parametrize("method", ["MAX", "AVE"])
 def test_pooling_has_caffes_sizes_and_divisors(method, tmp_path):
     text = inputs(x=(1, 2, 6, 7))
@@ -207,19 +245,23 @@ def test_region_pooling(type, settings, tmp_path):
         "code_type: CORNER_SIZE background_label_id: 2 share_location: false",
         "code_type: CENTER_SIZE variance_encoded_in_target: true",
         "confidence_threshold: 2",
+        "code_type: CENTER_SIZE clip: true loc_pred_transposed: true",
+        "code_type: CENTER_SIZE normalized_bbox: false nms_param { nms_threshold: 0.8 }",
+        "group_by_classes: false keep_top_k: 9",
+        "code_type: CENTER_SIZE objectness_score: 0.4 confidence_threshold: 0.1",
     ],
 )
 def test_detection_output(settings, tmp_path):
     values = 12 if "share_location" in settings else 4
     settings = f"detection_output_param {{ num_classes: 3 {settings} }}"
-    exported = one_layer(
-        tmp_path, "DetectionOutput", settings, (1, 30 * values), (1, 90), (1, 2, 120)
-    )
     generator = np.random.default_rng(0)
+    first_stage = [generator.random((2, 60)), normal(2, 120)] * ("objectness" in settings)
+    shapes = (1, 30 * values), (1, 90), (1, 2, 120), *((1, x.shape[1]) for x in first_stage)
+    exported = one_layer(tmp_path, "DetectionOutput", settings, *shapes)
     corners = generator.uniform(0, 0.6, (30, 2))
     priors = np.stack([np.hstack([corners, corners + 0.4]), np.full((30, 4), 0.1)])
     offsets, scores = generator.uniform(-1, 1, (2, 30 * values)), generator.random((2, 90))
-    run(exported, offsets, scores, priors.reshape(1, 2, 120))
+    run(exported, offsets, scores, priors.reshape(1, 2, 120), *first_stage)
 
 
 def test_a_whole_ssd(tmp_path):
@@ -260,6 +302,7 @@ def test_every_layer_that_computes_for_inference_has_a_converter():
         return takes_no_part or not _converters.keys().isdisjoint(kind.__mro__)
 
     classes = {n: f for n, f in built_in_factories().items() if isinstance(f, type)}
+    classes |= {variant.fork: variant.factory for variant in built_in_variants()}
     assert all(issubclass(kind, caffelite.Layer) for kind in classes.values())
     missing = {name for name, kind in classes.items() if not is_covered(kind)}
     assert missing == {"Accuracy", "HDF5Output", "Silence"}

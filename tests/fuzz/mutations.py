@@ -33,6 +33,14 @@ def with_changed_tokens(text, rng):
     return " ".join(tokens).encode()
 
 
+def with_changed_numbers(text, rng):
+    def change(match):
+        odd = rng.choice([rng.choice(SMALL), rng.choice(LARGE), odd_float(rng), "x", "[]"])
+        return str(odd) if rng.random() < 0.5 else match[0]
+
+    return re.sub(r"-?\d[\d.]*f?", change, text)
+
+
 def with_changed_bytes(content, rng):
     changed = bytearray(content)
     for _ in range(rng.randint(1, 3)):

@@ -29,6 +29,8 @@ def convolutions(type):
 
 
 PRIORS = "min_size: 4 max_size: 8 aspect_ratio: 2 variance: [0.1, 0.1, 0.2, 0.2] step: 4"
+STATED_PRIORS = "width: [4, 8] height: [3, 5] offset_h: [0.5, 1] offset_w: [0.5, 0.5]"
+YOLO = "num_classes: 2 num_box: 2 biases: [1, 2, 3, 2] confidence_threshold: 0.3"
 DETECTIONS = """num_classes: 3 keep_top_k: 5 confidence_threshold: 0.1 code_type: CENTER_SIZE
     nms_param { nms_threshold: 0.45 top_k: 4 }"""
 PROPOSALS = "feat_stride: 4 base_size: 4 min_size: 1 ratio: [0.5, 1] scale: 2 post_nms_topn: 5"
@@ -55,6 +57,31 @@ _OTHERS = [
             tops=tops,
         )
         for tops in (1, 2)
+    ),
+    *(
+        sample(type, settings, (1, 2, 3, 4), (1, 3, 12, 16))
+        for type, settings in [
+            ("PriorBox", 'fork: "faceboxes" prior_box_param { min_size: [32, 64, 128] }'),
+            ("PriorBox", 'fork: "textboxes" prior_box_param { min_size: 4.5 aspect_ratio: 3 }'),
+            ("PriorBoxClustered", f"prior_box_param {{ {STATED_PRIORS} }}"),
+        ]
+    ),
+    *(
+        sample(
+            "DetectionOutput",
+            f"detection_output_param {{ {DETECTIONS} {settings} }}",
+            *((2, 24), uniform(0, 1, 2, 18), uniform(0, 1, 1, 2, 24), *more),
+        )
+        for settings, *more in [
+            ("clip: true normalized_bbox: false loc_pred_transposed: true", IMAGE),
+            ("objectness_score: 0.3 group_by_classes: false", uniform(0, 1, 2, 12), (2, 24)),
+        ]
+    ),
+    sample("YoloDetectionOutput", f"yolo_detection_output_param {{ {YOLO} }}", (2, 14, 3, 3)),
+    sample(
+        "Yolov3DetectionOutput",
+        f"yolov3_detection_output_param {{ {YOLO} mask: [1, 0, 0, 1] anchors_scale: [4, 2] }}",
+        *((2, 14, 2, 3), (2, 14, 4, 6)),
     ),
     sample("GradientScaler", "gradient_scaler_param { max_iter: 5 }", IMAGE),
     sample("GSL", "gradient_scale_param { max_iter: 5 }", IMAGE),

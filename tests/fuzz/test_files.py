@@ -11,7 +11,7 @@ import pytest
 import caffelite
 from caffelite import CaffeliteError
 from caffelite.formats.images import decode_image, encode_image
-from caffelite.proto.caffe_pb2 import Datum, NetParameter, SolverState
+from caffelite.proto.caffe_pb2 import DOUBLE, FLOAT, FLOAT16, Datum, NetParameter, SolverState
 from tests.data import helpers as data
 from tests.fuzz import feeds
 from tests.fuzz.campaign import assert_both_outcomes, every_round
@@ -33,6 +33,16 @@ def with_changed_fields(content, message_type, rng, part=lambda message: message
     for _ in range(rng.randint(1, 3)):
         change_field(part(message), rng, ["fit", "conv", "position", "<i8", "<f4", "|b1"])
     return message.SerializePartialToString()
+
+
+def with_raw_data(content, rng):
+    """The same caffemodel as NVCaffe would store it."""
+    message = NetParameter.FromString(content)
+    for blob in (blob for layer in message.layer for blob in layer.blobs):
+        blob.raw_data_type, code = rng.choice([(FLOAT16, "<f2"), (FLOAT, "<f4"), (DOUBLE, "<f8")])
+        blob.raw_data = np.array(blob.data, code).tobytes()
+        blob.ClearField("data")
+    return message.SerializeToString()
 
 
 @contextlib.contextmanager
@@ -62,6 +72,8 @@ def weights_trial(solver, path, rng):
     def change(content):
         if path.endswith(".h5"):
             return with_changed_hdf5(content, rng)
+        if rng.random() < 0.5:
+            content = with_raw_data(content, rng)
         if rng.random() < 0.5:
             return with_changed_bytes(content, rng)
         return with_changed_fields(content, NetParameter, rng, any_blob)

@@ -30,6 +30,9 @@ class Draw:
         if blocks := blocks_read_by(type, create_layer(case.definition).reads_settings):
             for _ in range(rng.choice([0, 1, 1, 2, 3])):
                 mutations.change_field(getattr(self.param, rng.choice(blocks)), rng)
+        for block in self.param.unknown_block:  # The settings of a type from OpenCV.
+            if rng.random() < 0.5:
+                block.text = mutations.with_changed_numbers(block.text, rng)
         self.param.phase = rng.choice([0, 1])
         self._change_blob_counts()
         self._change_shapes()

@@ -74,7 +74,7 @@ def assert_same_gradients(actual, expected):
 def test_the_table_covers_every_layer_type():
     tested_elsewhere = {"Input", "DummyData", "Silence", "GradientScaler", "GSL", "Python"}
     tested_elsewhere |= {"Convolution", "Deconvolution", "InnerProduct", "Im2col"}
-    tested_elsewhere |= {"PriorBox", "Proposal"}
+    tested_elsewhere |= {"PriorBox", "PriorBoxClustered", "Proposal"}
     computing = {name for name in built_in_factories() if not name.endswith(("Data", "Output"))}
     assert computing - {case.type for case in CASES} <= tested_elsewhere
 

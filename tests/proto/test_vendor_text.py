@@ -51,7 +51,11 @@ def test_an_unknown_field_is_an_error_or_if_lenient_a_warning(place, field, capl
 def test_flat_settings_come_from_every_block():
     text = filled("", "a: -1 any_param { b: [2, - 3] inner { c: 'x y' } b: YES }", "d: 4")
     assert flat_settings(load_net(text, lenient=True).param.layer[0]) == {
-        "pad": ["1"], "a": ["-1"], "b": ["2", "-3", "YES"], "c": ["x y"], "d": ["4"]
+        "pad": ["1"],
+        "a": ["-1"],
+        "b": ["2", "-3", "YES"],
+        "c": ["x y"],
+        "d": ["4"],
     }
 
 

@@ -11,6 +11,7 @@ from caffelite.errors import UsageError
 from caffelite.gpu import mode
 from caffelite.logs import logger
 from caffelite.net import Net
+from caffelite.net.forks import FORKS
 
 ALL_GPUS: list[int] = []
 
@@ -27,7 +28,12 @@ def add_gpu_flag(parser: Parser) -> None:
     parser.add_argument("--gpu", type=_gpu_list, metavar="0,1|all", help="run on these GPUs")
 
 
+def add_fork_flag(parser: Parser) -> None:
+    parser.add_argument("--fork", choices=list(FORKS), help="whose meaning a clashing layer has")
+
+
 def add_state_flags(parser: Parser) -> None:
+    add_fork_flag(parser)
     parser.add_argument("--level", type=int, metavar="N", help="the net's level")
     parser.add_argument(
         "--stage", type=comma_list, default=[], metavar="A,B", help="stages to add to the net's"
@@ -53,4 +59,6 @@ def use_device(gpus: list[int] | None, local_rank: int = 0) -> None:
 
 
 def build_net(args: Namespace, phase: Phase) -> Net:
-    return Net(Path(args.model), phase=phase, level=args.level or 0, stages=args.stage)
+    return Net(
+        Path(args.model), phase=phase, level=args.level or 0, stages=args.stage, fork=args.fork
+    )

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from caffelite.cli.commands._nets import add_fork_flag
 from caffelite.cli.flags import Parser, comma_list, positive_int
 from caffelite.core.storage import Array
 from caffelite.export import export_onnx
@@ -26,6 +27,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("model", help="the net definition")
     parser.add_argument("weights", help="its caffemodel")
     parser.add_argument("output", help="the ONNX file to write")
+    add_fork_flag(parser)
     parser.add_argument("--outputs", type=comma_list, metavar="A,B", help="the blobs to compute")
     parser.add_argument(
         "--shape",
@@ -47,6 +49,7 @@ def run(args: Namespace) -> None:
         args.output,
         outputs=args.outputs,
         input_shapes=dict(args.shape or ()),
+        fork=args.fork,
         check=args.check,
         check_inputs=_read_arrays(args.check_inputs) if args.check_inputs else None,
     )

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from caffelite.cli.commands._databases import add_backend
-from caffelite.cli.commands._nets import use_device
+from caffelite.cli.commands._nets import add_fork_flag, use_device
 from caffelite.cli.flags import Parser, comma_list, positive_int
 from caffelite.cli.progress import progress
 from caffelite.core.blob import Blob
@@ -33,6 +33,7 @@ def add_arguments(parser: Parser) -> None:
     add_backend(parser, "backend")
     parser.add_argument("mode", nargs="?", default="CPU", type=str.upper, choices=("CPU", "GPU"))
     parser.add_argument("device", nargs="?", default=0, type=int, help="the GPU's number")
+    add_fork_flag(parser)
 
 
 def run(args: Namespace) -> None:
@@ -44,7 +45,7 @@ def run(args: Namespace) -> None:
         )
     require_new(args.databases)
     use_device([args.device] if args.mode == "GPU" else None)
-    net = Net(args.model, TEST, weights=args.weights)
+    net = Net(args.model, TEST, weights=args.weights, fork=args.fork)
     _check_net(net, args)
     logger.info("Extracting Features")
     for name, count in zip(args.blobs, _extract(net, args), strict=True):

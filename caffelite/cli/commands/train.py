@@ -56,7 +56,7 @@ def run(args: Namespace) -> None:
         state = _newest_state(loaded, ranks) if args.resume else args.snapshot
         _apply_flags(loaded.param, args, resuming=bool(state))
         _choose_device(loaded.param, args.gpu, ranks)
-        solver = Solver(loaded)
+        solver = Solver(loaded, fork=args.fork)
         if inputs := solver.net.inputs:
             logger.warning("Nothing fills the inputs %s, so they are 0. Use a data layer.", inputs)
         if state:

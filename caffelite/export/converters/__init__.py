@@ -3,9 +3,11 @@
 from caffelite.export.converters import (  # noqa: F401 (registers the converters)
     detection,
     elementwise,
+    flow,
     normalization,
     recurrent,
     regions,
+    resizing,
     shaping,
     windows,
 )

@@ -13,6 +13,7 @@ from caffelite.export.graph import END, FLOAT, Tensor
 from caffelite.layer_types.forks.detection_output import Y_FIRST, DetectionOutputLayer
 from caffelite.layer_types.forks.prior_box import PriorBoxLayer
 from caffelite.layer_types.forks.proposal import ProposalLayer
+from caffelite.layer_types.forks.yolo import YoloDetectionOutputLayer, YoloLayer
 
 _FAR_CORNER = np.array([0, 0, 1, 1])  # Added to a box of which both corners are pixels.
 
@@ -44,19 +45,32 @@ def detection_output(layer: DetectionOutputLayer, site: Site) -> Tensor:
 
     kept = _mark_survivors(layer, boxes.reshape(-1, visited, 4), scores.reshape(-1, 1, visited))
     kept = kept.reshape(-1, len(labels) * visited)
-    if 0 <= settings.keep_top_k < len(labels) * visited:
-        values, best = graph.ops("TopK", 2, kept, [settings.keep_top_k], axis=1)
-        kept = _nothing_like(kept).op("ScatterElements", best, values, axis=1)
-    found = kept.reshape(0, -1, visited).op("Greater", -math.inf).op("NonZero").transpose(1, 0)
+    found = _row_places(layer, kept, len(labels), visited)
     columns = [
         found.slice(1, 0, 1).cast(FLOAT),
         graph.constant(np.array(labels, np.float32)).take(found.slice(1, 1, 2)),
         scores.op("GatherND", found).unsqueeze([1]),
         boxes.op("GatherND", found),
     ]
-    if not layer.orders_by_class:
-        raise DefinitionError("export orders rows by class; remove group_by_classes")
     return _or_placeholders(graph.concat(columns, 1), site.x).unsqueeze([0, 1])
+
+
+def _row_places(layer: DetectionOutputLayer, kept: Tensor, labels: int, visited: int) -> Tensor:
+    """The image, label and rank within the label of each row, in the top's order."""
+    graph, total, limit = kept.graph, labels * visited, layer.settings.keep_top_k
+    values, best = graph.ops("TopK", 2, kept, [limit if 0 <= limit < total else total], axis=1)
+    if layer.orders_by_class:
+        kept = _nothing_like(kept).op("ScatterElements", best, values, axis=1)
+        return _places_of_scores(kept.reshape(0, -1, visited))
+    places = _places_of_scores(values)
+    flat = best.op("GatherND", places).unsqueeze([1])
+    return graph.concat(
+        [places.slice(1, 0, 1), flat.op("Div", visited), flat.op("Mod", visited)], 1
+    )
+
+
+def _places_of_scores(scores: Tensor) -> Tensor:
+    return scores.op("Greater", -math.inf).op("NonZero").transpose(1, 0)
 
 
 def _ssd_scores(layer: DetectionOutputLayer, site: Site) -> Tensor:
@@ -107,6 +121,32 @@ def _or_placeholders(rows: Tensor, batch: Tensor) -> Tensor:
     placeholders = images.op("Pad", [0, 0, 0, 6], -1.0)
     stop = rows.size(0).op("Equal", 0).op("Where", [END], [0])
     return graph.concat([rows, placeholders.op("Slice", [0], stop, [0])])
+
+
+@converts(YoloLayer)
+def yolo(layer: YoloLayer, site: Site) -> Tensor:
+    graph = site.graph
+    rows = graph.concat((_yolo_rows(layer, site, index) for index in range(len(site.inputs))), 1)
+    overlap = np.nextafter(np.float32(layer.settings.nms_threshold), np.float32(0))
+    scores = rows.slice(2, 1, 2).transpose(0, 2, 1)
+    kept = rows.slice(2, 2).op("NonMaxSuppression", scores, [END], float(overlap), layer.min_score)
+    columns = [kept.slice(1, 0, 1).cast(FLOAT), rows.op("GatherND", kept.take([0, 2], axis=1))]
+    return _or_placeholders(graph.concat(columns, 1), site.x).unsqueeze([0, 1])
+
+
+def _yolo_rows(layer: YoloLayer, site: Site, index: int) -> Tensor:
+    """(label, score, x1, y1, x2, y2) for each box of each image, cell by cell."""
+    anchors, (height, width) = layer.anchors[index], fixed(site.bottom_dims[index][2:])
+    x = site.inputs[index].transpose(0, 2, 3, 1).reshape(0, height * width, len(anchors), -1)
+    cells = np.indices((height, width))[::-1].reshape(2, -1, 1).transpose(1, 2, 0)
+    centres = x.slice(3, 0, 2).op("Sigmoid") + cells
+    halves = x.slice(3, 2, 4).op("Exp") * (anchors / 2)
+    corners = x.graph.concat([centres - halves, centres + halves], 3) / np.tile([width, height], 2)
+    logits, is_v2 = x.slice(3, 5), isinstance(layer, YoloDetectionOutputLayer)
+    classes = logits.op("Softmax", axis=3) if is_v2 else logits.op("Sigmoid")
+    scores = x.slice(3, 4, 5).op("Sigmoid") * classes.op("ReduceMax", axes=[3])
+    labels = logits.op("ArgMax", axis=3).cast(FLOAT) + 1
+    return x.graph.concat([labels, scores, corners], 3).reshape(0, -1, 6)
 
 
 @converts(ProposalLayer)

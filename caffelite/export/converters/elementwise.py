@@ -12,6 +12,8 @@ from caffelite.export.graph import FLOAT, Tensor
 from caffelite.layer_types import activations, arithmetic
 from caffelite.layer_types.dropout import DropoutLayer
 from caffelite.layer_types.eltwise import EltwiseLayer
+from caffelite.layer_types.forks.activations import HardSwishLayer, MishLayer
+from caffelite.layer_types.forks.functions import GELU_CUBIC, GELU_SCALE, FunctionLayer
 from caffelite.layer_types.forks.rescale import AxpyLayer
 from caffelite.layer_types.rectifiers import PReLULayer, ReLULayer
 from caffelite.layer_types.scale import BiasLayer, ScaleLayer
@@ -51,6 +53,29 @@ def elu(layer: activations.ELULayer, site: Site) -> Tensor:
 @converts(activations.SwishLayer)
 def swish(layer: activations.SwishLayer, site: Site) -> Tensor:
     return site.x * (site.x * layer.beta).op("Sigmoid")
+
+
+@converts(MishLayer)
+def mish(layer: MishLayer, site: Site) -> Tensor:
+    return site.x * site.x.op("Softplus").op("Tanh")
+
+
+@converts(HardSwishLayer)
+def hard_swish(layer: HardSwishLayer, site: Site) -> Tensor:
+    return site.x * site.x.op("HardSigmoid", alpha=1 / 6, beta=0.5)
+
+
+@converts(FunctionLayer)
+def function(layer: FunctionLayer, site: Site) -> Tensor:
+    """Most are ONNX's own operators, with its names for their settings."""
+    x = site.x
+    if layer.type == "Not":
+        return (x * -1 + 1).op("Floor")
+    if layer.type == "Gelu":
+        return x * ((x / math.sqrt(2)).op("Erf") + 1) / 2
+    if layer.type == "GeluApproximation":
+        return x * (((x + x * x * x * GELU_CUBIC) * GELU_SCALE).op("Tanh") + 1) / 2
+    return x.op(layer.type, **layer.numbers)
 
 
 @converts(activations.ClipLayer)

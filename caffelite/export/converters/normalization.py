@@ -9,6 +9,7 @@ from caffelite.export.converters.site import Site, converts
 from caffelite.export.graph import Tensor
 from caffelite.layer_types.batch_norm import BatchNormLayer
 from caffelite.layer_types.forks.bn import BNLayer
+from caffelite.layer_types.forks.norms import ChannelNormLayer, UnitNormLayer
 from caffelite.layer_types.forks.rescale import NormalizeLayer
 from caffelite.layer_types.lrn import LRNLayer
 from caffelite.layer_types.mvn import MVNLayer
@@ -32,7 +33,7 @@ def bn(layer: BNLayer, site: Site) -> list[Tensor]:
     if not layer.uses_batch:
         return [_affine(site, site.x, *layer.coefficients())]
     normalized, *statistics = _by_batch(site, layer.eps)
-    y = _affine(site, normalized, *site.weights[:2])
+    y = _affine(site, normalized, *layer.scale_and_shift())
     return [y, *(values.reshape(1, -1, 1, 1) for values in statistics)]
 
 
@@ -78,3 +79,18 @@ def normalize(layer: NormalizeLayer, site: Site) -> Tensor:
     axes = list(range(1, site.rank if layer.across_spatial else 2))
     norm = (site.x.op("ReduceSumSquare", axes=axes) + layer.eps).op("Sqrt")
     return site.x / norm * site.per_channel(site.weights[0])
+
+
+@converts(UnitNormLayer)
+def unit_norm(layer: UnitNormLayer, site: Site) -> list[Tensor]:
+    x = site.x.unsqueeze(range(site.rank, 4))
+    if layer.is_euclidean:
+        norm = (x.op("ReduceSumSquare", axes=[1]) + layer.eps).op("Sqrt")
+    else:
+        norm = x.op("ReduceL1", axes=[1]) + layer.eps
+    return [x / norm, norm]
+
+
+@converts(ChannelNormLayer)
+def channel_norm(layer: ChannelNormLayer, site: Site) -> Tensor:
+    return site.x.op("ReduceL2", axes=[1])

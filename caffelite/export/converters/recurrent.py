@@ -1,9 +1,15 @@
-"""LSTM and RNN, unrolled: ONNX's own operators cannot restart a stream where `cont` is 0."""
+"""Layers for sequences.
+
+LSTM and RNN are unrolled: ONNX's own operators cannot restart a stream where `cont` is 0.
+"""
 
 from __future__ import annotations
 
+import numpy as np
+
 from caffelite.export.converters.site import Site, converts, fixed
-from caffelite.export.graph import Tensor
+from caffelite.export.graph import FLOAT, INT64, Tensor
+from caffelite.layer_types.forks.sequences import ContinuationIndicatorLayer, CTCGreedyDecoderLayer
 from caffelite.layer_types.recurrent import LSTMLayer, LSTMUnitLayer, RNNLayer
 
 
@@ -11,8 +17,10 @@ from caffelite.layer_types.recurrent import LSTMLayer, LSTMUnitLayer, RNNLayer
 def recurrent(layer: LSTMLayer | RNNLayer, site: Site) -> list[Tensor]:
     graph, weights = site.graph, site.weights
     (steps,) = fixed(site.bottom_dims[0][:1])
-    x, cont, *rest = site.inputs
-    driven = x.reshape(0, 0, -1).op("MatMul", weights[0].T) + weights[1]
+    x, *rest = site.inputs
+    first_axes = x.op("Shape").slice(0, 0, 2)
+    cont = rest.pop(0).op("Reshape", first_axes) if rest else graph.filled(first_axes, 1)
+    driven = x.reshape(0, 0, -1).op("MatMul", weights[0].T) + weights[layer.bias_index]
     if layer.hidden_index == 3:
         driven += rest.pop(0).op("Flatten").op("MatMul", weights[2].T)
     zeros = graph.filled(graph.concat([[1], cont.size(1), [layer.width]]), 0)
@@ -42,3 +50,28 @@ def _cell(z: Tensor, cont: Tensor, previous: Tensor) -> list[Tensor]:
     admit, keep, emit = (gate.op("Sigmoid") for gate in gates)
     c = cont * keep * previous + admit * candidate.op("Tanh")
     return [c, emit * c.op("Tanh")]
+
+
+@converts(ContinuationIndicatorLayer)
+def continuation_indicator(layer: ContinuationIndicatorLayer, site: Site) -> Tensor:
+    steps, streams = fixed(site.top_dims[0])
+    return site.graph.constant(np.outer(np.arange(steps) > 0, np.ones(streams)))
+
+
+@converts(CTCGreedyDecoderLayer)
+def ctc_greedy_decoder(layer: CTCGreedyDecoderLayer, site: Site) -> Tensor:
+    (steps,) = fixed(site.bottom_dims[0][:1])
+    best = site.x.reshape(0, 0, -1).op("ArgMax", axis=2, keepdims=0).cast(FLOAT).transpose(1, 0)
+    dropped = best.op("Equal", float(layer.blank))
+    if layer.param.ctc_decoder_param.ctc_merge_repeated:
+        previous = best.op("Pad", [0, 1, 0, 0], -1.0).slice(1, 0, steps)
+        dropped = dropped.op("Or", best.op("Equal", previous))
+    for marks in site.inputs[1:]:
+        ends = marks.reshape(steps, -1).transpose(1, 0).op("Equal", 0.0).cast(FLOAT)
+        ends *= np.arange(steps) > 0
+        dropped = dropped.op("Or", ends.op("CumSum", 1).op("Greater", 0.0))
+    # Kept labels move to the front, and the dropped ones into a last column that is cut off.
+    places = dropped.op("Where", float(steps), dropped.op("Not").cast(FLOAT).op("CumSum", 1) - 1)
+    blanks = site.graph.filled(site.graph.concat([best.size(0), [steps + 1]]), -1)
+    labels = blanks.op("ScatterElements", places.cast(INT64), best, axis=1)
+    return labels.slice(1, 0, steps).unsqueeze([2, 3])

@@ -6,6 +6,7 @@ import numpy as np
 
 from caffelite.export.converters.site import Site, converts, fixed
 from caffelite.export.graph import FLOAT, INT64, Tensor
+from caffelite.layer_types.forks.roi_align import ROIAlignLayer
 from caffelite.layer_types.forks.roi_pooling import PSROIPoolingLayer, ROIPoolingLayer
 
 
@@ -13,6 +14,20 @@ from caffelite.layer_types.forks.roi_pooling import PSROIPoolingLayer, ROIPoolin
 def roi_pooling(layer: ROIPoolingLayer, site: Site) -> Tensor:
     rois = site.inputs[1].reshape(-1, 5)
     return site.x.op("MaxRoiPool", rois, pooled_shape=layer.bins, spatial_scale=layer.spatial_scale)
+
+
+@converts(ROIAlignLayer)
+def roi_align(layer: ROIAlignLayer, site: Site) -> Tensor:
+    rois = site.inputs[1].reshape(-1, 5)
+    return site.x.op(
+        "RoiAlign",
+        rois.slice(1, 1),
+        rois.take(0, axis=1).cast(INT64),
+        output_height=layer.bins[0],
+        output_width=layer.bins[1],
+        sampling_ratio=layer.sampling_ratio,
+        spatial_scale=layer.spatial_scale,
+    )
 
 
 @converts(PSROIPoolingLayer)

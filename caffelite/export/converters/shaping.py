@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 
 from caffelite.core.layer import Layer
 from caffelite.export.converters.site import Site, converts, fixed
 from caffelite.export.graph import BOOL, END, FLOAT, INT64, Tensor
 from caffelite.layer_types.concat import ConcatLayer, SliceLayer
 from caffelite.layer_types.crop import CropLayer
+from caffelite.layer_types.forks.blocks import BlockLayer
 from caffelite.layer_types.forks.permute import PermuteLayer, ShuffleChannelLayer
+from caffelite.layer_types.forks.reverse import ReverseLayer
 from caffelite.layer_types.gradient_scaler import GradientScalerLayer
 from caffelite.layer_types.inner_product import InnerProductLayer
 from caffelite.layer_types.inputs import DummyDataLayer, ParameterLayer
@@ -90,6 +93,23 @@ def shuffle_channel(layer: ShuffleChannelLayer, site: Site) -> Tensor:
     return site.as_top(matrices.transpose(0, 2, 1, *range(3, site.rank + 1)))
 
 
+@converts(BlockLayer)
+def blocks(layer: BlockLayer, site: Site) -> Tensor:
+    fixed(site.bottom_dims[0][1:])
+    shape, order, _ = layer.shuffle
+    return site.as_top(site.x.reshape(0, *shape).transpose(0, *(axis + 1 for axis in order)))
+
+
+@converts(ReverseLayer)
+def reverse(layer: ReverseLayer, site: Site) -> Tensor:
+    return _reversed(site.x, layer.axes) if layer.axes else site.x
+
+
+def _reversed(x: Tensor, axes: Sequence[int]) -> Tensor:
+    count = len(axes)
+    return x.op("Slice", [-1] * count, [-END] * count, axes, [-1] * count)
+
+
 @converts(EmbedLayer)
 def embed(layer: EmbedLayer, site: Site) -> Tensor:
     table, *bias = site.weights
@@ -127,8 +147,7 @@ def argmax(layer: ArgMaxLayer, site: Site) -> Tensor:
     has_axis = settings.HasField("axis")
     x, axis = (site.x, site.axis(settings.axis)) if has_axis else (site.x.op("Flatten"), 1)
     # Ties go to the lower index in ONNX and to the higher one in Caffe, so the axis is reversed.
-    backwards = x.op("Slice", [-1], [-END], [axis], [-1])
-    values, indices = site.graph.ops("TopK", 2, backwards, [layer.top_k], axis=axis)
+    values, indices = site.graph.ops("TopK", 2, _reversed(x, [axis]), [layer.top_k], axis=axis)
     indices = x.size(axis).op("Sub", 1).op("Sub", indices).cast(FLOAT)
     if has_axis:
         return values if layer.gives_values else indices

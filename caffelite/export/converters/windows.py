@@ -1,20 +1,19 @@
-"""Layers with a sliding window, and those that resize images."""
+"""Layers with a sliding window."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from caffelite.core.convolution_geometry import SlidingWindow
-from caffelite.core.pooling_geometry import PoolingGeometry
-from caffelite.core.storage import Array, Shape
+from caffelite.core.pooling_geometry import PoolingAxis
+from caffelite.core.storage import Array
 from caffelite.export.converters.site import Site, converts, fixed
-from caffelite.export.graph import FLOAT, INT64, Tensor
+from caffelite.export.graph import FLOAT, Tensor
 from caffelite.layer_types.convolution import ConvolutionLayer, Im2colLayer
-from caffelite.layer_types.forks.interp import InterpLayer
-from caffelite.layer_types.forks.upsample import UpsampleLayer
 from caffelite.layer_types.pooling import PoolingLayer
 from caffelite.layer_types.spp import SPPLayer
 from caffelite.proto.caffe_pb2 import PoolingParameter
@@ -65,38 +64,31 @@ def _convolve(
 
 @converts(PoolingLayer)
 def pooling(layer: PoolingLayer, site: Site) -> list[Tensor]:
-    size = fixed(site.bottom_dims[0][2:])
-    return _Pooling(layer.geometry, size).apply(site.x, layer.method, len(site.top_dims) > 1)
+    fixed(site.bottom_dims[0][2:])
+    windows = _Pooling(layer.axes, layer.counts_padding)
+    return windows.apply(site.x, layer.method, len(site.top_dims) > 1)
 
 
 @converts(SPPLayer)
 def spp(layer: SPPLayer, site: Site) -> Tensor:
     method, size = layer.param.spp_param.pool, fixed(site.bottom_dims[0][2:])
-    levels = [_Pooling(geometry, size).apply(site.x, method)[0] for geometry in layer.geometries]
+    levels = [_Pooling(each.axes(size)).apply(site.x, method)[0] for each in layer.geometries]
     return site.graph.concat((y.op("Flatten") for y in levels), 1) if levels[1:] else levels[0]
 
 
 class _Pooling:
     """Caffe's sizes and divisors, by explicit padding: runtimes disagree on ONNX's `ceil_mode`."""
 
-    def __init__(self, geometry: PoolingGeometry, size: Shape) -> None:
-        self._geometry, self._pixels = geometry, math.prod(size)
-        self._is_global = geometry.kernel == size and not any(geometry.pad)
+    def __init__(self, axes: Sequence[PoolingAxis], with_padding: bool = True) -> None:
+        self._axes, self._pixels = axes, math.prod(axis.size for axis in axes)
+        self._is_global = all(a.kernel == a.size and not (a.pad or a.end_pad) for a in axes)
         self._end_pads, self._empty, sides = [], [], []
-        for n, count, kernel, stride, pad in zip(
-            size,
-            geometry.output_size(size),
-            geometry.kernel,
-            geometry.stride,
-            geometry.pad,
-            strict=True,
-        ):
-            starts = np.arange(count) * stride - pad
-            self._empty.append(int((starts >= n).sum()))
-            starts = starts[starts < n]
-            self._end_pads.append(max(int(starts[-1]) + kernel - n, 0))
-            sides.append(np.minimum(starts + kernel, n + pad) - starts)
-        self._areas = np.outer(*sides)
+        for axis in axes:
+            starts = axis.starts[axis.starts < axis.size]
+            self._empty.append(axis.windows - len(starts))
+            self._end_pads.append(max(int(starts[-1]) + axis.kernel - axis.size, 0))
+            sides.append(axis.kernel / axis.lengths(with_padding)[: len(starts)])
+        self._corrections = functools.reduce(np.multiply.outer, sides)
 
     def apply(self, x: Tensor, method: int, with_mask: bool = False) -> list[Tensor]:
         if method == PoolingParameter.AVE:
@@ -110,48 +102,18 @@ class _Pooling:
         return [self._with_empty_windows(y, 0), *(self._with_empty_windows(m, -1) for m in masks)]
 
     def _attributes(self) -> dict[str, Sequence[int]]:
-        geometry = self._geometry
-        pads = [*geometry.pad, *self._end_pads]
-        return {"kernel_shape": geometry.kernel, "strides": geometry.stride, "pads": pads}
+        return {
+            "kernel_shape": [axis.kernel for axis in self._axes],
+            "strides": [axis.stride for axis in self._axes],
+            "pads": [*(axis.pad for axis in self._axes), *self._end_pads],
+        }
 
     def _mean(self, x: Tensor) -> Tensor:
         if self._is_global:
             return x.op("GlobalAveragePool")
         y = x.op("AveragePool", count_include_pad=1, **self._attributes())
-        corrections = math.prod(self._geometry.kernel) / self._areas
-        return y if (corrections == 1).all() else y * corrections
+        return y if (self._corrections == 1).all() else y * self._corrections
 
     def _with_empty_windows(self, y: Tensor, value: float) -> Tensor:
-        return y.op("Pad", [0] * 6 + self._empty, float(value)) if any(self._empty) else y
-
-
-@converts(UpsampleLayer)
-def upsample(layer: UpsampleLayer, site: Site) -> Tensor:
-    if not layer.unpools:
-        return site.x.op(
-            "Resize",
-            None,
-            np.array([1, 1, *layer.scales], np.float32),
-            mode="nearest",
-            coordinate_transformation_mode="asymmetric",
-            nearest_mode="floor",
-        )
-    size = fixed(site.top_dims[0][2:])
-    x, mask = (value.reshape(0, 0, -1) for value in site.inputs)
-    zeros = site.graph.filled(_resized_shape(site, [math.prod(size)]), 0)
-    return zeros.op("ScatterElements", mask.cast(INT64), x, axis=2).reshape(0, 0, *size)
-
-
-@converts(InterpLayer)
-def interp(layer: InterpLayer, site: Site) -> Tensor:
-    x, start = site.x, -layer.settings.pad_beg
-    if tuple(layer.cropped_size) != fixed(site.bottom_dims[0][2:]):
-        x = x.op("Slice", [start] * 2, [start + n for n in layer.cropped_size], [2, 3])
-    shape = _resized_shape(site, fixed(site.top_dims[0][2:]))
-    return x.op(
-        "Resize", None, None, shape, mode="linear", coordinate_transformation_mode="align_corners"
-    )
-
-
-def _resized_shape(site: Site, size: Sequence[int]) -> Tensor:
-    return site.graph.concat([site.x.op("Shape").slice(0, 0, 2), size])
+        pads = [0] * (len(self._axes) + 4) + self._empty
+        return y.op("Pad", pads, float(value)) if any(pads) else y

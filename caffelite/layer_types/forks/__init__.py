@@ -1,4 +1,4 @@
-"""Layers of Caffe's forks: SSD, Faster R-CNN, R-FCN, PVANet, SegNet, PSPNet and the mobile nets."""
+"""Layers of Caffe's forks, and of OpenCV's importer. docs/forks.md says which comes from where."""
 
 from caffelite.core.registry import register_unbuilt
 
@@ -19,6 +19,11 @@ register_unbuilt(
 )
 register_unbuilt(
     "the MobileNet-YOLO fork (eric612/MobileNet-YOLO)",
-    *("RegionLoss", "Reorg", "SegmentationEvaluate", "YoloDetectionOutput", "YoloSeg"),
-    *("Yolov3", "Yolov3DetectionOutput"),
+    *("RegionLoss", "SegmentationEvaluate", "YoloSeg", "Yolov3"),
 )
+register_unbuilt("the HED fork (s9xie/hed)", "ImageLabelmapData")
+register_unbuilt(
+    "the forks for face recognition", "CenterLoss", "LabelSpecificAdd", "MarginInnerProduct"
+)
+register_unbuilt("the forks for RetinaNet", "FocalLoss")
+register_unbuilt("PWC-Net and LiteFlowNet, which each mean another layer by it", "Warp")

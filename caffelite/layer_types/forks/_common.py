@@ -81,8 +81,8 @@ class DetectionLayer(BoxLayer):
     def size_tops(self, top: Blobs, count: int) -> None:
         top[0].reshape(1, 1, count, 7)
 
-    def write_rows(self, top: Blobs, found: Sequence[Array], most: int) -> None:
-        """`found` has each image's rows, without their first column."""
+    def write_rows(self, top: Blobs, found: Sequence[Array], most: int = 0) -> None:
+        """`found` has each image's rows without their first column; `most` is OpenCV's length."""
         counts = [len(rows) for rows in found]
         if not (any(counts) or self.like_opencv):
             found, counts = [np.full((1, 6), -1)] * len(found), [1] * len(found)

@@ -1,4 +1,4 @@
-"""The two layers called BN: batch normalization with its scale and shift built in."""
+"""Batch normalization with its scale and shift built in: two kinds of BN, and NVCaffe's."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from caffelite.core.epilogue import Affine
 from caffelite.core.fillers import make_param
 from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import BlobCount, Blobs, Layer, Phase
-from caffelite.core.registry import register
+from caffelite.core.registry import register, register_variant
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
 from caffelite.layer_types._axes import around
@@ -56,6 +56,7 @@ class BNLayer(Layer):
     backward_reads_top = False
     uses_batch: bool
     eps: float
+    scale_and_shift_indices = 0, 1
     kernels = (simd.BN_STORED, simd.BN_BATCH)
 
     def stored_statistics(self) -> tuple[Array, Array]:
@@ -79,7 +80,16 @@ class BNLayer(Layer):
 
     @property
     def keeps_normalized(self) -> bool:
-        return self.needs_backward and (self.uses_batch or self.learns(0))
+        return self.needs_backward and (self.uses_batch or self.learning[0])
+
+    @property
+    def learning(self) -> list[bool]:
+        """Whether the scale and the shift need gradients."""
+        return list(map(self.learns, self.scale_and_shift_indices))
+
+    @property
+    def scale_and_shift_blobs(self) -> tuple[Blob, ...]:
+        return tuple(self.blobs[index] for index in self.scale_and_shift_indices)
 
     def _vector(self, index: int) -> Array:
         return self.blobs[index].read().astype(np.float64).ravel()
@@ -117,20 +127,21 @@ class BNLayer(Layer):
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         dy, z = around(top[0].read_diff(), 1), around(self.normalized.read(), 1)
         sums = _channel_sum(dy * z), _channel_sum(dy)
-        for index, total in enumerate(sums):
+        for index, total in zip(self.scale_and_shift_indices, sums, strict=True):
             if self.learns(index):
-                self.blobs[index].modify_diff()[0, :, 0, 0] += total
+                self.blobs[index].modify_diff().ravel()[...] += total
         if not propagate_down[0]:
             return
         if self.uses_batch:
             along, level = (self._column(total / (z.shape[0] * z.shape[2])) for total in sums)
             dy = dy - level - z * along
         inverse_std = self.inverse_std.read() if self.uses_batch else self._stored()[1]
-        factor = self._column(self._vector(0) * inverse_std)
+        factor = self._column(self.scale_and_shift()[0] * inverse_std)
         np.multiply(dy, factor, out=around(bottom[0].overwrite_diff(), 1))
 
     def scale_and_shift(self) -> tuple[Array, Array]:
-        return self._vector(0), self._vector(1)
+        scale, shift = map(self._vector, self.scale_and_shift_indices)
+        return scale, shift
 
     def coefficients(self) -> tuple[Array, Array]:
         """The layer as y = scale * x + shift, if it does not use the batch's statistics."""
@@ -189,10 +200,7 @@ class PSPNetBNLayer(BNLayer):
         return self._vector(2), self._vector(3)
 
     def record(self, mean: Array, variance: Array, top: Blobs) -> None:
-        momentum = self.param.bn_param.momentum
-        for blob, batch in zip(self.blobs[2:], (mean, variance), strict=True):
-            stored = blob.modify().ravel()
-            stored[...] = momentum * stored + (1 - momentum) * batch
+        _blend(self.blobs[2:], (mean, variance), self.param.bn_param.momentum)
 
 
 class FrozenBNLayer(PSPNetBNLayer):
@@ -200,6 +208,61 @@ class FrozenBNLayer(PSPNetBNLayer):
 
     def learns(self, param_index: int) -> bool:
         return False
+
+
+def _has_scale_and_bias(param: LayerParameter) -> bool:
+    settings = param.batch_norm_param
+    return settings.scale_bias or any(map(settings.HasField, ("scale_filler", "bias_filler")))
+
+
+@register_variant("BatchNorm", "NVCaffe", _has_scale_and_bias)
+class ScaledBatchNormLayer(BNLayer):
+    """BatchNorm and Scale in one layer. It has `scale_bias`, `scale_filler` or `bias_filler`.
+
+    The blobs are mean (C), variance (C), one unused value, scale (C) and bias (C). Without
+    `use_global_stats` it uses the batch's statistics. With f = `moving_average_fraction`, it then
+    sets stored = f * stored + (1 - f) * batch. The first batch replaces statistics that are all 0.
+    """
+
+    frozen_params = frozenset({0, 1, 2})
+    scale_and_shift_indices = 3, 4
+    reads_settings = tuple(
+        f"batch_norm_param.{name}" for name in ("scale_bias", "scale_filler", "bias_filler")
+    )
+
+    def __init__(self, param: LayerParameter) -> None:
+        super().__init__(param)
+        self.settings = settings = param.batch_norm_param
+        stated = settings.HasField("use_global_stats")
+        self.is_pure = settings.use_global_stats if stated else self.phase == Phase.TEST
+        self.uses_batch, self.eps = not self.is_pure, settings.eps
+
+    def configure(self, bottom: Blobs, top: Blobs) -> None:
+        super().configure(bottom, top)
+        settings, shape = self.settings, (channel_count(bottom[0]),)
+        require_between(0, math.inf, eps=self.eps)
+        require_between(0, 1, moving_average_fraction=settings.moving_average_fraction)
+        make_param(self, shape, None)
+        make_param(self, shape, None)
+        make_param(self, (1,), None, default=1)
+        scale_filler = settings.scale_filler if settings.HasField("scale_filler") else None
+        make_param(self, shape, scale_filler, default=1)
+        make_param(self, shape, settings.bias_filler)
+
+    def stored_statistics(self) -> tuple[Array, Array]:
+        return self._vector(0), self._vector(1)
+
+    def record(self, mean: Array, variance: Array, top: Blobs) -> None:
+        has_history = any(blob.read().any() for blob in self.blobs[:2])
+        _blend(
+            self.blobs[:2], (mean, variance), self.settings.moving_average_fraction * has_history
+        )
+
+
+def _blend(stored: Blobs, batch: Sequence[Array], kept_share: float) -> None:
+    for blob, values in zip(stored, batch, strict=True):
+        old = blob.modify().ravel()
+        old[...] = kept_share * old + (1 - kept_share) * values
 
 
 def _channel_sum(values: Array) -> Array:

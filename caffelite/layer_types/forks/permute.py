@@ -1,4 +1,4 @@
-"""Layers that move values without changing them: Permute and ShuffleChannel."""
+"""Layers that move values without changing them: Permute, Transpose and ShuffleChannel."""
 
 from __future__ import annotations
 
@@ -22,14 +22,17 @@ class PermuteLayer(Layer):
     is_pure = True
     kernels = (simd.PERMUTE,)
 
+    def listed_axes(self) -> list[int]:
+        return list(self.param.permute_param.order)
+
     def configure(self, bottom: Blobs, top: Blobs) -> None:
-        listed = list(self.param.permute_param.order)
+        listed = self.listed_axes()
         if len(set(listed)) != len(listed):
             raise DefinitionError(f"order {listed} lists an axis twice")
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
-        shape, listed = bottom[0].shape, list(self.param.permute_param.order)
-        if max(listed, default=-1) >= len(shape):
+        shape, listed = bottom[0].shape, self.listed_axes()
+        if not all(0 <= axis < len(shape) for axis in listed):
             raise ShapeError(f"order {listed} has an axis that shape {shape} lacks")
         self.order = (*listed, *(axis for axis in range(len(shape)) if axis not in listed))
         top[0].reshape([shape[axis] for axis in self.order])
@@ -43,6 +46,14 @@ class PermuteLayer(Layer):
 
     def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
         return POINT if self.order[axis] == axis else None
+
+
+@register("Transpose")
+class TransposeLayer(PermuteLayer):
+    """Permute, with the order in `transpose_param.dim`. From CTPN."""
+
+    def listed_axes(self) -> list[int]:
+        return list(self.param.transpose_param.dim)
 
 
 @register("ShuffleChannel")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from caffelite._kernels.resample import unpool, unpool_backward
 from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.layer import Blobs, Layer
@@ -15,6 +17,7 @@ from caffelite.layer_types.forks._common import (
     require_positive,
     zero_diffs,
 )
+from caffelite.layer_types.forks._taps import Taps, resized, resized_backward
 from caffelite.proto.caffe_pb2 import UpsampleParameter
 from caffelite.simd import resample
 
@@ -25,8 +28,11 @@ class UpsampleLayer(Layer):
 
     With one bottom, as in the YOLO ports, y[h, w] = x[h // scale, w // scale]; `scale` defaults
     to 1. With two, as in SegNet, y is 0 but for y[n, c].flat[mask] = x, where the mask is the
-    second top of a MAX Pooling. The top is then `upsample_h` high, or H * scale - `pad_out_h`,
-    and `scale` defaults to 2. `scale_h` and `scale_w` may replace `scale`.
+    second top of a MAX Pooling. The top is then H * scale - `pad_out_h` high, and `scale` defaults
+    to 2. `scale_h` and `scale_w` may replace `scale`.
+
+    `upsample_h` and `upsample_w` give the top's size outright. With one bottom, row h then comes
+    from row h * H // `upsample_h`.
     """
 
     num_bottoms, num_tops = (1, 2), 1
@@ -39,13 +45,13 @@ class UpsampleLayer(Layer):
         self.unpools = len(bottom) == 2
         self.scales = _scales(settings, default=2 if self.unpools else 1)
         self._trims = settings.pad_out_h, settings.pad_out_w
-        self._size = None
+        self.stated_size = None
         if settings.HasField("upsample_h") or settings.HasField("upsample_w"):
             require_positive(upsample_h=settings.upsample_h, upsample_w=settings.upsample_w)
-            self._size = settings.upsample_h, settings.upsample_w
-        if not self.unpools and (self._size or any(self._trims)):
+            self.stated_size = settings.upsample_h, settings.upsample_w
+        if not self.unpools and any(self._trims):
             raise DefinitionError(
-                "upsample_h, upsample_w, pad_out_h and pad_out_w are for unpooling, "
+                "pad_out_h and pad_out_w are for unpooling, "
                 "which needs a Pooling layer's mask as a second bottom"
             )
 
@@ -57,7 +63,17 @@ class UpsampleLayer(Layer):
         if bottom[-1].shape != bottom[0].shape:
             raise ShapeError(f"the mask has shape {bottom[1].shape}, not {bottom[0].shape}")
         scaled = [n * s - trim for n, s, trim in zip(size, self.scales, self._trims, strict=True)]
-        top[0].reshape(num, channels, *(self._size or scaled))
+        if self.stated_size and 0 in size and not self.unpools:
+            raise ShapeError(f"the bottom, of shape {bottom[0].shape}, has no pixels to enlarge")
+        top[0].reshape(num, channels, *(self.stated_size or scaled))
+
+    def sources(self, bottom: Blobs, top: Blobs) -> list[Array]:
+        """For the top's rows and columns, those of the bottom that they copy."""
+        sizes = zip(bottom[0].shape[2:], top[0].shape[2:], strict=True)
+        return [np.arange(new) * old // new for old, new in sizes]
+
+    def _taps(self, bottom: Blobs, top: Blobs) -> list[Taps]:
+        return list(map(Taps.nearest, self.sources(bottom, top), bottom[0].shape[2:]))
 
     def _blocks(self, large: Array) -> Array:
         """Axes 3 and 5 run over the copies of one pixel."""
@@ -68,6 +84,8 @@ class UpsampleLayer(Layer):
         x, y = bottom[0].read(), top[0].overwrite()
         if self.unpools:
             unpool(*map(_by_map, (x, bottom[1].read(), y)))
+        elif self.stated_size:
+            y[...] = resized(x, self._taps(bottom, top))
         else:
             self._blocks(y)[...] = x[:, :, :, None, :, None]
 
@@ -77,6 +95,8 @@ class UpsampleLayer(Layer):
             dy, dx = top[0].read_diff(), bottom[0].overwrite_diff()
             if self.unpools:
                 unpool_backward(*map(_by_map, (dy, bottom[1].read(), dx)))
+            elif self.stated_size:
+                dx[...] = resized_backward(dy, self._taps(bottom, top))
             else:
                 self._blocks(dy).sum(axis=(3, 5), out=dx)
 
@@ -84,7 +104,9 @@ class UpsampleLayer(Layer):
         if axis < 2:
             return POINT
         scale = self.scales[axis - 2]
-        return None if self.unpools or self._size else Footprint(scale, scale, transposed=True)
+        return (
+            None if self.unpools or self.stated_size else Footprint(scale, scale, transposed=True)
+        )
 
 
 def _scales(settings: UpsampleParameter, default: int) -> tuple[int, int]:

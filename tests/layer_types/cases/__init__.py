@@ -5,9 +5,12 @@ The references work in float64, mostly element by element, and share no code wit
 
 from tests.layer_types.cases import (
     elementwise,
+    flow,
     forks,
     losses,
+    more_forks,
     normalization,
+    opencv,
     pooling,
     recurrent,
     shapes,
@@ -16,8 +19,5 @@ from tests.layer_types.cases.case import Case
 
 __all__ = ["CASES", "Case"]
 
-CASES = [
-    case
-    for family in (elementwise, forks, losses, normalization, pooling, recurrent, shapes)
-    for case in family.CASES
-]
+_STOCK = elementwise, losses, normalization, pooling, recurrent, shapes
+CASES = [case for family in (*_STOCK, forks, more_forks, flow, opencv) for case in family.CASES]

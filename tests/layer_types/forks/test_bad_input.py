@@ -34,7 +34,7 @@ REFUSED = [
     ("Interp", "interp_param { zoom_factor: 2000000000 }", [X], "a blob may hold"),
     ("Upsample", "upsample_param { scale: 0 }", [X], "scale must be a positive"),
     ("Upsample", "upsample_param { scale: 2 scale_h: 2 }", [X], "not both"),
-    ("Upsample", "upsample_param { upsample_h: 4 upsample_w: 4 }", [X], "for unpooling"),
+    ("Upsample", "upsample_param { pad_out_h: true }", [X], "for unpooling"),
     ("Upsample", "", [X, (1, 4, 3, 2)], r"mask has shape \(1, 4, 3, 2\)"),
     ("PriorBox", "", [X, X], "needs a min_size"),
     ("PriorBox", "prior_box_param { min_size: 1 }", [X], "second bottom"),
