@@ -32,6 +32,8 @@ class Builder:
 
     def __init__(self, definition: Path | bytes, weights: Path | bytes | None) -> None:
         self._loaded = load_net(definition, lenient=True)
+        if not self._loaded.param.layer:
+            load_net(definition)  # A strict reading can tell what the file is instead.
         self.outline = Outline(_copy(self._loaded))
         self._weights = None if weights is None else Weights(weights)
         self._has_values = set(self._weights.shapes if self._weights else ())  # Layers' names.

@@ -91,8 +91,13 @@ def _mvn(sizes: Sizes) -> int:
     return 6 * sizes.inputs + 3 * math.prod(sizes.bottoms[0][:axes])
 
 
+def _prior_box(sizes: Sizes) -> int:
+    areas = [math.prod(shape[2:]) for shape in sizes.bottoms]
+    return sum(areas) * sizes.tops[0][-1] // areas[0]
+
+
 _PER_OUTPUT = {
-    **dict.fromkeys(["AbsVal", "Log", "PReLU", "PriorBox", "ReLU", "TanH"], 1),
+    **dict.fromkeys(["AbsVal", "Log", "PReLU", "ReLU", "TanH"], 1),
     **dict.fromkeys(["ELU", "ReLU6", "Scale"], 2),
     **dict.fromkeys(["BatchNorm", "Exp", "Mish", "Sigmoid", "Swish"], 3),
     "Softmax": 4,
@@ -108,5 +113,6 @@ _FORMULAS: dict[str, Callable[[Sizes], int]] = {
     "LRN": _lrn,
     "MVN": _mvn,
     "Pooling": _pooling,
+    "PriorBox": _prior_box,
     "Power": lambda sizes: sizes.outputs * (2 if sizes.param.power_param.power == 1 else 10),
 }

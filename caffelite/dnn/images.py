@@ -117,7 +117,7 @@ def _height_and_width(size: Sequence[int] | None) -> tuple[int, int] | None:
     sides = as_tuple(size, "size")
     if not any(sides):
         return None
-    if len(sides) != 2 or not min(sides) >= 1 or sides[0] % 1 or sides[1] % 1:
+    if len(sides) != 2 or sides[0] < 1 or sides[1] < 1 or sides[0] % 1 or sides[1] % 1:
         raise UsageError(f"size must be (width, height) in whole pixels, not {size}")
     if sides[0] * sides[1] > MAX_IMAGE_PIXELS:
         raise LimitError(f"size {size} is past the limit of {MAX_IMAGE_PIXELS:,} pixels")

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from caffelite.core.blob import real_array
 from caffelite.core.storage import Array
 
+_NUMBERS = (int, float)
+
 
 def as_array(values: Any, name: str) -> Array:
     """Real numbers, not copied if they are an array already."""
@@ -27,7 +29,7 @@ def as_tuple(values: Any, name: str) -> tuple[float, ...]:
         return ()
     listed = values if isinstance(values, tuple) else (values,)
     for value in listed:  # Through numpy, this would take longer than a small image does.
-        if not isinstance(value, (int, float)):
+        if not isinstance(value, _NUMBERS):
             return tuple(as_numbers(values, name, np.float64).ravel().tolist())
     return listed
 

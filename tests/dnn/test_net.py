@@ -132,6 +132,7 @@ def test_detections_go_by_score_and_are_padded_with_zero_rows(threshold, tmp_pat
     for net in nets:
         net.setInput(noise(2, 3, 24, 32))
     assert_same_forward(nets)
+    assert nets[0].getFLOPS((1, 3, 24, 32)) == nets[1].getFLOPS((1, 3, 24, 32))
 
 
 def test_proposals_are_padded_with_zero_rows(tmp_path):
@@ -182,6 +183,7 @@ def test_mistakes_are_explained(tmp_path):
         (lambda: dnn.readNetFromCaffe(), UsageError, "prototxt"),
         (lambda: dnn.readNetFromCaffe(prototxt, b""), FileError, "weights file is empty"),
         (lambda: dnn.readNet("caffe", np.uint8([]), BRANCHING.encode()), FileError, "empty"),
+        (lambda: dnn.readNetFromCaffe(b"base_lr: 0.1"), FileError, "a solver definition"),
         (lambda: net.getParam("conv", 2), UsageError, r"has 2 blob\(s\)"),
         (lambda: net.forward(outputs="relu"), UsageError, "a name or a list of names"),
         (lambda: net.forward(), UsageError, "call setInput"),

@@ -3,7 +3,7 @@
 
 #include "simd/vector.h"
 
-enum { PIXELS_PER_TASK = 4096, CHANNELS_PER_WORD = 4 };
+enum { PIXELS_PER_TASK = 4096, CHANNELS_PER_WORD = 4, SPARSE_RATIO = 10 };
 
 struct row {
     const uint8_t *upper, *lower;
@@ -83,30 +83,44 @@ INLINE void row_of_bytes(const struct image_blob_job *job, struct row row, int b
     }
 }
 
-INLINE void row_of_floats(const struct image_blob_job *job, struct row row, const uint8_t *line)
+INLINE vec blend(vec a, vec b, vec weight) { return a * (1 - weight) + b * weight; }
+
+/* Reads both rows of the picture if `blends_rows`, else `row.upper` alone. */
+INLINE void row_of_floats(const struct image_blob_job *job, struct row row, int blends_rows)
 {
     for (int64_t x = 0; x < job->width; x += VEC_LANES) {
         ivec first = load_table(job->across.first + x), second = load_table(job->across.second + x);
         vec weight = vec_load(job->across.weight + x);
         for (int64_t c = 0; c < job->channels; c++) {
-            vec value = (vec)gather(line + 4 * c, first);
+            const uint8_t *upper = row.upper + 4 * c, *lower = row.lower + 4 * c;
+            vec value = (vec)gather(upper, first);
             if (job->blends)
-                value = value * (1 - weight) + (vec)gather(line + 4 * c, second) * weight;
+                value = blend(value, (vec)gather(upper, second), weight);
+            if (blends_rows) {
+                vec below = blend((vec)gather(lower, first), (vec)gather(lower, second), weight);
+                value = blend(value, below, vec_splat(row.weight));
+            }
             finish(job, row, x, c, value);
         }
     }
 }
 
-/* Floats can blend whole rows first, which halves the gathers. */
-static const uint8_t *blended_line(const struct image_blob_job *job, struct row row, float *line)
+/* Blending whole rows first halves the gathers. That pays unless most columns are skipped. */
+static int is_sparse(const struct image_blob_job *job)
+{
+    return job->row_bytes / 4 / job->channels > SPARSE_RATIO * job->width;
+}
+
+static struct row blended_row(const struct image_blob_job *job, struct row row, float *line)
 {
     const float *upper = (const float *)row.upper, *lower = (const float *)row.lower;
     const int64_t count = job->row_bytes / 4;
     for (int64_t i = 0; i < count; i += VEC_LANES) {
         vec a = vec_load_upto(upper + i, count - i), b = vec_load_upto(lower + i, count - i);
-        vec_store(line + i, a * (1 - row.weight) + b * row.weight);
+        vec_store(line + i, blend(a, b, vec_splat(row.weight)));
     }
-    return (const uint8_t *)line;
+    row.upper = (const uint8_t *)line;
+    return row;
 }
 
 static int64_t rows_per_task(const struct image_blob_job *job)
@@ -125,8 +139,10 @@ static void rows_task(const void *arguments, int64_t task, void *scratch)
             .weight = job.down.weight[y],
             .out = job.planes + y * job.width,
         };
-        if (job.holds_floats)
-            row_of_floats(&job, row, job.blends ? blended_line(&job, row, scratch) : row.upper);
+        if (job.holds_floats && job.blends && is_sparse(&job))
+            row_of_floats(&job, row, 1);
+        else if (job.holds_floats)
+            row_of_floats(&job, job.blends ? blended_row(&job, row, scratch) : row, 0);
         else if (job.blends)
             row_of_bytes(&job, row, 1);
         else

@@ -85,8 +85,11 @@ cdef class ImageToPlanes(Call):
             if rint(rows * down) == rows and rint(columns * across) == columns:
                 down = across = 1  # OpenCV does not resize an image to the size that it has.
         job.blends = down != 1 or across != 1
-        job.down = self.axis_taps(rows, job.height, top, down, 1)
-        job.across = self.axis_taps(columns, job.width, left, across, step)
+        cdef int64_t entries = padded(job.height) + padded(job.width)
+        cdef int32_t *memory = <int32_t *>self.allocate(3 * entries * sizeof(int32_t))
+        job.down = self.axis_taps(memory, rows, job.height, top, down, 1)
+        memory += 3 * padded(job.height)
+        job.across = self.axis_taps(memory, columns, job.width, left, across, step)
         cdef int64_t x
         for x in range(job.width):
             # OpenCV does so for columns only; it shows in rounding.
@@ -95,13 +98,12 @@ cdef class ImageToPlanes(Call):
         return 0
 
     cdef taps axis_taps(
-        self, int64_t size, int64_t count, int64_t start, double zoom, int64_t step
-    ) except *:
-        cdef int64_t i, below, padded = count + TAP_PADDING - 1 - (count - 1) % TAP_PADDING
-        cdef int32_t *memory = <int32_t *>self.allocate(3 * padded * sizeof(int32_t))
-        cdef taps table = taps(memory, memory + padded, <float *>(memory + 2 * padded))
+        self, int32_t *memory, int64_t size, int64_t count, int64_t start, double zoom, int64_t step
+    ) noexcept:
+        cdef int64_t i, below, entries = padded(count)
+        cdef taps table = taps(memory, memory + entries, <float *>(memory + 2 * entries))
         cdef double spacing = 1 / zoom, position
-        for i in range(padded):
+        for i in range(entries):
             position = (start + min(i, count - 1) + 0.5) * spacing - 0.5
             if not self.job.holds_floats:
                 position = <float>position  # As OpenCV does before it rounds the weights.
@@ -124,6 +126,10 @@ cdef class ImageToPlanes(Call):
 
     cdef int run(self) noexcept nogil:
         return image_to_planes[self.isa](&self.job)
+
+
+cdef int64_t padded(int64_t count) noexcept:
+    return (count + TAP_PADDING - 1) // TAP_PADDING * TAP_PADDING
 
 
 cdef bint has_whole_rows(const Py_buffer *picture, int64_t channels) noexcept:
