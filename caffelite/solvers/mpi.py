@@ -21,7 +21,9 @@ from caffelite.core import context, cpu
 from caffelite.core.blob import Blob
 from caffelite.core.storage import Array
 from caffelite.logs import logger
+from caffelite.solvers import cpu_shares
 from caffelite.solvers.ranks import Ranks
+from caffelite.solvers.stalls import StallWatch, timeout_in
 
 _SMALL = 16384  # Arrays with fewer elements travel together, since each message costs a latency.
 _LAST_WORDS_SECONDS = 0.2  # An abort drops output that the launcher has not yet passed on.
@@ -40,14 +42,15 @@ class MpiRanks(Ranks):
     def __init__(self) -> None:
         self._all = MPI.COMM_WORLD.Dup()  # Apart from any messages of the script's own.
         self.rank, self.count = self._all.Get_rank(), self._all.Get_size()
-        host = self._all.Split_type(MPI.COMM_TYPE_SHARED)
-        self.local_rank = host.Get_rank()
-        _share_cpus(host)
-        host.Free()
         context.rank, context.rank_count = self.rank, self.count
         logger.addFilter(self._is_worth_logging)
         self._has_failed = False
         atexit.register(self._abort_if_failed)
+        self._waiting = StallWatch(timeout_in(os.environ))
+        host = self._all.Split_type(MPI.COMM_TYPE_SHARED)
+        self.local_rank = host.Get_rank()
+        cpu_shares.take_share(_users_of_cpus(host), os.environ)
+        host.Free()
 
     def _is_worth_logging(self, record: logging.LogRecord) -> bool:
         if record.levelno >= logging.ERROR:
@@ -57,7 +60,8 @@ class MpiRanks(Ranks):
     def broadcast(self, blobs: Sequence[Blob]) -> None:
         self.meet()
         for blob in blobs:
-            self._all.Bcast(blob.modify().reshape(-1))
+            with self._waiting:
+                self._all.Bcast(blob.modify().reshape(-1))
 
     def on_root(self, action: Callable[[], bytes | None]) -> bytes:
         try:
@@ -73,9 +77,10 @@ class MpiRanks(Ranks):
     def _broadcast_bytes(self, content: bytes) -> bytes:
         self.meet()
         size = np.array([len(content)], np.int64)
-        self._all.Bcast(size)
-        buffer = bytearray(content if self.is_root else int(size[0]))
-        self._all.Bcast(buffer)
+        with self._waiting:
+            self._all.Bcast(size)
+            buffer = bytearray(content if self.is_root else int(size[0]))
+            self._all.Bcast(buffer)
         return bytes(buffer)
 
     def gather_bytes(self, content: bytes) -> list[bytes]:
@@ -84,16 +89,18 @@ class MpiRanks(Ranks):
 
     def _gather_bytes(self, content: bytes) -> list[bytes]:
         sizes = np.zeros(self.count, np.int64)
-        self._all.Allgather(np.array([len(content)], np.int64), sizes)
-        joined = np.zeros(sizes.sum(), np.uint8)
-        self._all.Allgatherv(np.frombuffer(content, np.uint8), (joined, sizes.tolist()))
+        with self._waiting:
+            self._all.Allgather(np.array([len(content)], np.int64), sizes)
+            joined = np.zeros(sizes.sum(), np.uint8)
+            self._all.Allgatherv(np.frombuffer(content, np.uint8), (joined, sizes.tolist()))
         return [part.tobytes() for part in np.split(joined, sizes.cumsum()[:-1])]
 
     def meet(self) -> None:
         self.union(frozenset())
 
     def union(self, numbers: frozenset[int]) -> frozenset[int]:
-        self._start_meeting(numbers).Wait()
+        with self._waiting:
+            self._start_meeting(numbers).Wait()
         if self._present[_FAILED]:
             news = (each.decode() for each in self._gather_bytes(b"") if each)
             raise OtherRankFailed(next(news))
@@ -146,7 +153,8 @@ class MpiRanks(Ranks):
             start += array.size
 
     def _average(self, array: Array) -> None:
-        self._all.Allreduce(MPI.IN_PLACE, array, MPI.SUM)
+        with self._waiting:
+            self._all.Allreduce(MPI.IN_PLACE, array, MPI.SUM)
         array /= self.count
 
     @contextmanager
@@ -167,13 +175,9 @@ class MpiRanks(Ranks):
             MPI.COMM_WORLD.Abort(1)
 
 
-def _share_cpus(host: MPI.Comm) -> None:
-    """Divide each CPU among the ranks that may run on it, unless a thread count has been set."""
-    own = sorted(cpu.allowed_cpus())
+def _users_of_cpus(host: MPI.Comm) -> Array:
+    """For each CPU, how many of this host's ranks may run on it."""
     users = np.zeros(_MAX_CPUS, np.int32)
-    users[own] = 1
+    users[list(cpu.allowed_cpus())] = 1
     host.Allreduce(MPI.IN_PLACE, users, MPI.SUM)
-    chosen = os.environ.get("CAFFELITE_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS")
-    if not chosen and cpu.get_num_threads() == cpu.default_num_threads({}):
-        share = float(np.mean(1 / users[own])) * cpu.usable_cpus()
-        cpu.set_num_threads(max(1, int(round(share, 6))))
+    return users

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from caffelite.core import context
 from caffelite.errors import UsageError, import_extra
+from caffelite.logs import logger
 from caffelite.solvers.ranks import Ranks
 
 # Set by MPICH, Intel MPI and `srun --mpi=pmi2`; by Open MPI; and by MVAPICH.
@@ -29,6 +30,7 @@ def world() -> Ranks:
     """The processes that train together. The first call waits for all of them."""
     expected = launched_count(os.environ)
     if expected == 1:
+        _warn_of_copies(os.environ)
         return Ranks()
     import_extra("mpi4py", "mpi", "Training under mpiexec")
     try:
@@ -45,6 +47,17 @@ def world() -> Ranks:
             "Use the mpiexec that belongs to the MPI library that mpi4py loads."
         )
     return ranks
+
+
+def _warn_of_copies(environ: Mapping[str, str]) -> None:
+    """Only a warning, since a sweep may mean it. SLURM_NTASKS is set in a batch script too."""
+    copies = environ.get("SLURM_STEP_NUM_TASKS", "")
+    if copies.isdecimal() and int(copies) > 1:
+        logger.warning(
+            "srun has started %s copies with no PMI, so each trains on its own and writes its own "
+            "snapshots. To train one net together, use srun --mpi=pmi2, --mpi=pmix or mpiexec.",
+            copies,
+        )
 
 
 def solver_rank() -> int:

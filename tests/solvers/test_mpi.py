@@ -13,8 +13,8 @@ import caffelite
 from caffelite.cli.demo import files as demo
 from caffelite.core import cpu
 from caffelite.errors import UsageError
-from caffelite.solvers import snapshots
-from caffelite.solvers.world import launched_count
+from caffelite.solvers import cpu_shares, snapshots, stalls
+from caffelite.solvers.world import launched_count, world
 from tests.solvers.helpers import (
     RESTLESS,
     RESTLESS_SETTINGS,
@@ -211,6 +211,67 @@ def test_without_mpi4py_nothing_is_trained():
 def test_the_launcher_of_another_mpi_is_noticed():
     write_solver("max_iter: 1")
     assert "started 2 processes, but MPI sees 1" in run(TRAIN, status=1, OMPI_COMM_WORLD_SIZE="2")
+
+
+def test_a_rank_that_does_not_answer_gets_a_warning_and_then_ends_the_job():
+    write_solver()
+    body = """
+        import time, caffelite.solvers.stalls
+        caffelite.solvers.stalls._WARNING_SECONDS = 0.2
+        solver = caffelite.get_solver("solver.prototxt")
+        time.sleep(999 * rank)
+        solver.step(1)
+    """
+    output = run(mpiexec(2, script(body)), status=None, CAFFELITE_MPI_TIMEOUT="2")
+    assert "CAFFELITE_MPI_TIMEOUT ends such a job" in output
+    assert "no answer from the other ranks" in output.partition("\nF")[2]
+
+
+@pytest.mark.parametrize("text", ["0", "5 min", "-1"])
+def test_a_timeout_must_be_a_count_of_seconds(text):
+    with pytest.raises(UsageError, match=f'seconds above 0, not "{text}"'):
+        stalls.timeout_in({"CAFFELITE_MPI_TIMEOUT": text})
+
+
+@pytest.mark.parametrize(
+    ("variable", "count", "warns"),
+    [
+        ("SLURM_STEP_NUM_TASKS", 4, True),
+        ("SLURM_STEP_NUM_TASKS", 1, False),
+        ("SLURM_NTASKS", 4, False),
+    ],
+)
+def test_copies_under_srun_get_a_warning(variable, count, warns, monkeypatch, caplog):
+    monkeypatch.setenv(variable, str(count))
+    assert world.__wrapped__().count == 1
+    assert ("srun has started 4 copies" in caplog.text) == warns == bool(caplog.text)
+
+
+@pytest.mark.parametrize(
+    ("environ", "users", "warns"),
+    [
+        ({"OMPI_COMM_WORLD_SIZE": "2"}, [1, 1, 0, 0], True),
+        ({"OMPI_COMM_WORLD_SIZE": "4"}, [1, 1, 1, 1], False),
+        ({"OMPI_COMM_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}, [1, 1, 0, 0], False),
+        ({"PMI_SIZE": "2"}, [1, 1, 0, 0], False),
+    ],
+)
+def test_open_mpis_pinning_gets_a_warning_if_cpus_idle(environ, users, warns, monkeypatch, caplog):
+    mask = {0}
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)  # Of which this job may have four.
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(mask), raising=False)
+
+    def pin(_, cpus):
+        mask.clear()
+        mask.update(set(cpus) & set(range(4)))
+
+    monkeypatch.setattr(os, "sched_setaffinity", pin, raising=False)
+    monkeypatch.setattr(cpu, "usable_cpus", lambda: len(mask))
+    monkeypatch.setattr(cpu, "get_num_threads", lambda: 1)
+    monkeypatch.setattr(cpu, "set_num_threads", int)
+    cpu_shares.take_share(np.array(users), environ)
+    assert ("2 of its 4 CPUs" in caplog.text and "--bind-to none" in caplog.text) == warns
+    assert mask == {0}
 
 
 @pytest.mark.parametrize(
