@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 SHARED ?= ../shared
 KERNEL_SOURCES := setup.py $(shell find pyx -type f)
 
-.PHONY: demo test lint test-sanitize test-aarch64 test-cudnn test-gpu test-outside \
+.PHONY: demo test lint test-sanitize test-aarch64 test-cudnn test-gpu test-opencv5 test-outside \
 	bench bench-gpu check-release docs clean
 
 # Tests and linters start other programs of the environment, such as mpiexec.
@@ -34,6 +34,11 @@ test-aarch64: $(VENV)/.test
 
 test-cudnn: $(VENV)/.cuda-test
 	$(BIN)/pytest -q -n 2 tests/cudnn tests/gpu
+
+# OpenCV 5 lies in a folder of its own, since the tests get their expected values from OpenCV 4.
+test-opencv5: $(VENV)/.test
+	$(BIN)/pip install -q --no-deps --upgrade --target $(VENV)/opencv5 "opencv-python-headless>=5"
+	CAFFELITE_TEST_OPENCV5=$(abspath $(VENV))/opencv5 $(BIN)/pytest -q tests/dnn/test_into_opencv.py
 
 # Installs nothing: GPU hosts are often offline. It uses the Python on the PATH.
 test-gpu:
