@@ -80,7 +80,7 @@ def create_hdf5(path: StrPath) -> Iterator[h5py.File]:
     with h5py.File(content, "w") as file:
         yield file
     with atomic_write(path) as temporary:
-        temporary.write_bytes(content.getbuffer())
+        temporary.write_bytes(content.getvalue())
 
 
 def extend_hdf5(path: str, add: Callable[[h5py.File], None]) -> None:

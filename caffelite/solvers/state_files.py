@@ -71,7 +71,7 @@ def encode_hdf5(header: SolverState, weights_file: str, history: Sequence[Blob])
         group = file.create_group("history")
         for index, blob in enumerate(history):
             group[str(index)] = blob.read()
-    return [content.getbuffer()]
+    return [content.getvalue()]  # No copy; and a view would keep `content` from closing.
 
 
 def read_state(path: str, wanted: Sequence[Blob]) -> StoredState:

@@ -21,9 +21,10 @@ from tests.fuzz.mutations import (
     with_changed_hdf5,
     with_changed_tokens,
 )
+from tests.io.test_like_opencv import FILES as ODD_IMAGES
 from tests.solvers import helpers as solvers
 
-pytestmark = pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:::PIL.*")
 
 PIXELS = data.picture(0, (3, 3, 3))
 
@@ -137,8 +138,11 @@ def data_file_trial(rng):
 
 
 def image_trial(rng):
-    content = encode_image(PIXELS, rng.choice(["png", "jpg", "bmp"]))
-    assert decode_image(with_changed_bytes(content, rng)).shape[2] == 3
+    """In a tiny file, more of the changes hit the headers. The others have odd metadata."""
+    tiny = encode_image(PIXELS, rng.choice(["png", "jpg", "bmp"]))
+    content, color = rng.choice([tiny, rng.choice(list(ODD_IMAGES.values()))]), rng.random() < 0.5
+    pixels = decode_image(with_changed_bytes(content, rng), color)
+    assert (pixels.shape[2], pixels.dtype) == (3 if color else 1, np.uint8)
 
 
 def changed_datum(rng):
@@ -164,8 +168,25 @@ def test_damaged_data_files(round_):
 
 
 @every_round
+def test_an_output_file_that_is_replaced_between_passes(round_):
+    net = caffelite.Net(feeds.FEEDS["memory"], caffelite.TEST)
+    net.set_input_arrays(np.zeros((2, 3, 6, 7)), np.zeros(2))
+    net.forward()
+    saver, state = net.layers[-1], net.layers[-1].snapshot_state()
+
+    def trial(rng):
+        saver.restore_state(state)
+        with replaced(
+            "out.h5", lambda content: rng.choice([with_changed_hdf5(content, rng), content])
+        ):
+            net.forward()
+
+    assert_both_outcomes("output files", trial, 30, round_)
+
+
+@every_round
 def test_damaged_images(round_):
-    assert_both_outcomes("images", image_trial, 200, round_)
+    assert_both_outcomes("images", image_trial, 400, round_)
 
 
 @every_round

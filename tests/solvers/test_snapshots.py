@@ -1,7 +1,9 @@
 import errno
+import gc
 import os
 import re
 import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -129,6 +131,18 @@ def test_a_full_disk_leaves_the_older_snapshot_and_no_litter(form, ending, room)
     solver.snapshot()
     assert files_here().keys() == before.keys()
     assert files_here() != before
+
+
+def test_the_error_of_an_hdf5_snapshot_can_be_collected_without_a_warning(monkeypatch):
+    """Its traceback holds the file's content. Python 3.13 reports a buffer that cannot close."""
+    solver, unraisable = make_solver("snapshot_format: HDF5"), []
+    monkeypatch.setattr(sys, "unraisablehook", unraisable.append)
+    with files_limited_to(100), pytest.raises(FileError) as raised:
+        solver.snapshot()
+    raised.value.cycle = raised.value
+    del raised
+    gc.collect()
+    assert not unraisable
 
 
 def test_a_disk_that_fills_up_only_at_the_flush_loses_nothing_either(monkeypatch):
