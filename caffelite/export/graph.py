@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -107,8 +108,19 @@ class Graph:
         return Tensor(self, name)
 
     def output(self, claimed: str, value: Tensor, dims: Dims) -> None:
+        if self.inputs and not self._follows_an_input(value):
+            # OpenCV 4 folds constants away, and then lacks the output. Nothing exceeds infinity.
+            first = Tensor(self, next(iter(self.inputs)))
+            value += first.op("ReduceMax", keepdims=0).op("Greater", math.inf).cast(FLOAT)
         self.operations.append(Operation("Identity", [value.name], [claimed], {}))
         self.outputs[claimed] = dims
+
+    def _follows_an_input(self, value: Tensor) -> bool:
+        varying = set(self.inputs)
+        for operation in self.operations:
+            if not varying.isdisjoint(operation.inputs):
+                varying.update(operation.outputs)
+        return value.name in varying
 
     def constant(self, value: Array | float | Sequence[int]) -> Tensor:
         """Integers become int64, and all other numbers float32."""

@@ -1,4 +1,7 @@
-"""The layers that make boxes."""
+"""The layers that make boxes.
+
+OpenCV 5.0 crashes on an empty tensor, so a detector's graph has none, even without a detection.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +12,13 @@ import numpy as np
 from caffelite._kernels.boxes import Coding
 from caffelite.errors import DefinitionError
 from caffelite.export.converters.site import Site, converts, fixed
-from caffelite.export.graph import END, FLOAT, Tensor
+from caffelite.export.graph import FLOAT, Tensor
 from caffelite.layer_types.forks.detection_output import Y_FIRST, DetectionOutputLayer
 from caffelite.layer_types.forks.prior_box import PriorBoxLayer
 from caffelite.layer_types.forks.proposal import ProposalLayer
 from caffelite.layer_types.forks.yolo import YoloDetectionOutputLayer, YoloLayer
 
+_LARGEST = float(np.finfo(np.float32).max)
 _FAR_CORNER = np.array([0, 0, 1, 1])  # Added to a box of which both corners are pixels.
 
 
@@ -43,34 +47,25 @@ def detection_output(layer: DetectionOutputLayer, site: Site) -> Tensor:
     else:
         boxes = boxes.take(labels, axis=1).op("GatherND", order.unsqueeze([3]), batch_dims=2)
 
-    kept = _mark_survivors(layer, boxes.reshape(-1, visited, 4), scores.reshape(-1, 1, visited))
-    kept = kept.reshape(-1, len(labels) * visited)
-    found = _row_places(layer, kept, len(labels), visited)
-    columns = [
-        found.slice(1, 0, 1).cast(FLOAT),
-        graph.constant(np.array(labels, np.float32)).take(found.slice(1, 1, 2)),
-        scores.op("GatherND", found).unsqueeze([1]),
-        boxes.op("GatherND", found),
-    ]
-    return _or_placeholders(graph.concat(columns, 1), site.x).unsqueeze([0, 1])
+    kept = _mark_survivors(
+        (boxes + _FAR_CORNER if layer.pixel else boxes).reshape(-1, visited, 4),
+        scores.reshape(-1, 1, visited),
+        visited,
+        min(settings.nms_param.nms_threshold, 1.0),
+        layer.min_score,
+    ).reshape(-1, len(labels) * visited)
+    label_column = graph.op("Expand", np.array(labels, np.float32)[:, None], scores.op("Shape"))
+    rows = graph.concat([label_column.unsqueeze([3]), scores.unsqueeze([3]), boxes], 3)
+    return _detections(*_best_rows(layer, rows.reshape(0, -1, 6), kept, len(labels) * visited))
 
 
-def _row_places(layer: DetectionOutputLayer, kept: Tensor, labels: int, visited: int) -> Tensor:
-    """The image, label and rank within the label of each row, in the top's order."""
-    graph, total, limit = kept.graph, labels * visited, layer.settings.keep_top_k
-    values, best = graph.ops("TopK", 2, kept, [limit if 0 <= limit < total else total], axis=1)
+def _best_rows(layer: DetectionOutputLayer, rows: Tensor, kept: Tensor, total: int) -> list[Tensor]:
+    """The rows in the top's order, and their scores if they are among the `keep_top_k` best."""
+    limit = layer.settings.keep_top_k
+    values, best = kept.graph.ops("TopK", 2, kept, [limit if 0 <= limit < total else total], axis=1)
     if layer.orders_by_class:
-        kept = _nothing_like(kept).op("ScatterElements", best, values, axis=1)
-        return _places_of_scores(kept.reshape(0, -1, visited))
-    places = _places_of_scores(values)
-    flat = best.op("GatherND", places).unsqueeze([1])
-    return graph.concat(
-        [places.slice(1, 0, 1), flat.op("Div", visited), flat.op("Mod", visited)], 1
-    )
-
-
-def _places_of_scores(scores: Tensor) -> Tensor:
-    return scores.op("Greater", -math.inf).op("NonZero").transpose(1, 0)
+        return [rows, _nothing_like(kept).op("ScatterElements", best, values, axis=1)]
+    return [rows.op("GatherND", best.unsqueeze([2]), batch_dims=1), values]
 
 
 def _ssd_scores(layer: DetectionOutputLayer, site: Site) -> Tensor:
@@ -101,37 +96,41 @@ def _ssd_boxes(layer: DetectionOutputLayer, site: Site) -> Tensor:
     return boxes
 
 
-def _mark_survivors(layer: DetectionOutputLayer, boxes: Tensor, scores: Tensor) -> Tensor:
-    """The scores, with -inf for the boxes that suppression drops."""
-    overlap = min(layer.settings.nms_param.nms_threshold, 1.0)
-    if layer.pixel:
-        boxes += _FAR_CORNER
-    kept = boxes.op("NonMaxSuppression", scores, [layer.prior_count], overlap, layer.min_score)
-    return _nothing_like(scores).op("ScatterND", kept, scores.op("GatherND", kept))
+def _mark_survivors(
+    boxes: Tensor, scores: Tensor, count: int, overlap: float, min_score: float
+) -> Tensor:
+    """Falling scores (B, 1, count), with -inf for the boxes (B, count, 4) that suppression drops."""
+    # Each list's best box always passes here, and meets the threshold only afterwards.
+    raised = scores.op("Max", np.where(np.arange(count) == 0, _LARGEST, -math.inf))
+    kept = boxes.op("NonMaxSuppression", raised, [count], overlap, min_score)
+    marked = _nothing_like(scores).op("ScatterND", kept, scores.op("GatherND", kept))
+    return marked.op("Greater", min_score).op("Where", marked, -math.inf)
 
 
 def _nothing_like(scores: Tensor) -> Tensor:
     return scores.graph.filled(scores.op("Shape"), -math.inf)
 
 
-def _or_placeholders(rows: Tensor, batch: Tensor) -> Tensor:
-    """The rows; or if there are none, (image, -1, ..., -1) for each image."""
-    graph = rows.graph
-    images = graph.op("Range", 0, batch.op("Shape").take(0), 1).cast(FLOAT).unsqueeze([1])
-    placeholders = images.op("Pad", [0, 0, 0, 6], -1.0)
-    stop = rows.size(0).op("Equal", 0).op("Where", [END], [0])
-    return graph.concat([rows, placeholders.op("Slice", [0], stop, [0])])
+def _detections(rows: Tensor, scores: Tensor) -> Tensor:
+    """The top, of those rows (N, P, 6) whose scores (N, P) are not -inf, or of placeholders."""
+    graph, chosen = rows.graph, scores.op("Greater", -math.inf).cast(FLOAT)
+    is_empty = chosen.op("ReduceMax") * -1 + 1
+    chosen = graph.concat([chosen, is_empty.op("Expand", graph.concat([rows.size(0), [1]]))], 1)
+    places = chosen.op("NonZero").transpose(1, 0)
+    found = rows.op("Pad", [0, 0, 0, 0, 1, 0], -1.0).op("GatherND", places)
+    return graph.concat([places.slice(1, 0, 1).cast(FLOAT), found], 1).unsqueeze([0, 1])
 
 
 @converts(YoloLayer)
 def yolo(layer: YoloLayer, site: Site) -> Tensor:
     graph = site.graph
     rows = graph.concat((_yolo_rows(layer, site, index) for index in range(len(site.inputs))), 1)
-    overlap = np.nextafter(np.float32(layer.settings.nms_threshold), np.float32(0))
-    scores = rows.slice(2, 1, 2).transpose(0, 2, 1)
-    kept = rows.slice(2, 2).op("NonMaxSuppression", scores, [END], float(overlap), layer.min_score)
-    columns = [kept.slice(1, 0, 1).cast(FLOAT), rows.op("GatherND", kept.take([0, 2], axis=1))]
-    return _or_placeholders(graph.concat(columns, 1), site.x).unsqueeze([0, 1])
+    count = layer.settings.num_box * sum(math.prod(fixed(dims[2:])) for dims in site.bottom_dims)
+    scores, order = graph.ops("TopK", 2, rows.take(1, axis=2), [count], axis=1)
+    rows = rows.op("GatherND", order.unsqueeze([2]), batch_dims=1)
+    overlap = float(np.nextafter(np.float32(layer.settings.nms_threshold), np.float32(0)))
+    kept = _mark_survivors(rows.slice(2, 2), scores.unsqueeze([1]), count, overlap, layer.min_score)
+    return _detections(rows, kept.reshape(0, -1))
 
 
 def _yolo_rows(layer: YoloLayer, site: Site, index: int) -> Tensor:

@@ -76,7 +76,7 @@ CASES = [
     each("Gelu", WIDE, lambda x: x * (1 + math.erf(x / math.sqrt(2))) / 2),
     each("GeluApproximation", WIDE, gelu_approximation),
     each("HardSigmoid", WIDE, lambda x: min(max(x / 5 + 0.5, 0), 1)),
-    each("HardSigmoid", WIDE, lambda x: min(max(0.25 - x, 0), 1), "alpha: -1 beta: 0.25f"),
+    each("HardSigmoid", WIDE, lambda x: min(max(0.25 + x, 0), 1), "alpha: 1 beta: 0.25f"),
     each("HardSwish", WIDE, lambda x: x * min(max(x + 3, 0), 6) / 6),
     each("Mish", WIDE, lambda x: x * math.tanh(math.log1p(math.exp(x)))),
     each("Shrink", WIDE, lambda x: (x - math.copysign(2, x)) * (abs(x) > 1), "bias: 2 lambd: 1"),

@@ -11,6 +11,7 @@ from tests.small_nets import inputs, layer
 X = (1, 4, 3, 3)
 SSD = [(1, 8), (1, 4), (1, 2, 8)]
 RPN = [(1, 2, 3, 3), (1, 4, 3, 3), (1, 3)]
+TWO_CLASSES = "detection_output_param { num_classes: 2"
 ROI = "roi_pooling_param { pooled_h: 2 pooled_w: 2 }"
 PSROI = "psroi_pooling_param { output_dim: 1 group_size: 2 spatial_scale: 1 }"
 
@@ -71,6 +72,40 @@ REFUSED = [
     ("SmoothL1Loss", "smooth_l1_loss_param { sigma: 0 }", [X, X], "sigma must be a positive"),
     ("SmoothL1Loss", "", [X, X, (1, 4), X], r"\(1, 4\)"),
     ("ConvolutionDepthwise", "convolution_param { kernel_size: 1 }", [(1, 0, 3, 3)], "no channels"),
+    ("DetectionOutput", f"{TWO_CLASSES} clip: 1 normalized_bbox: 0 }}", SSD, "image as a fourth"),
+    ("DetectionOutput", f"{TWO_CLASSES} }}", [*SSD, (1, 4), (1, 9)], "2 x 4 first-stage offsets"),
+    ("PriorBox", "prior_box_param { width: [1, 2] height: 1 }", [X, X], "2 width for 1 height"),
+    ("PriorBox", "prior_box_param { width: 1 height: 1 min_size: 1 }", [X, X], "replace min_size"),
+    ("PriorBox", "prior_box_param { denser_prior_boxes: true }", [X, X], "denser_prior_boxes"),
+    ("Reorg", "reorg_param { stride: 2 }", [X], "height, 3, must be a multiple of 2"),
+    ("DepthToSpace", "a_param { blocksize: 1.5 }", [X], "whole, positive blocksize, not 1.5"),
+    ("DepthToSpace", "a_param { blocksize: 2 mode: RGB }", [X], 'DCR or CRD, not "RGB"'),
+    ("Selu", "a_param { alpha: big }", [X], 'alpha must be a number, not "big"'),
+    ("Transpose", "transpose_param { dim: [0, -1] }", [X], r"\[0, -1\] has an axis"),
+    ("Normalize", 'normalize_param { normalize_type: "L3" }', [X], 'not "L3"'),
+    ("Normalize", "normalize_param { fix_gradient: true }", [X], "fix_gradient"),
+    ("ROIAlign", ROI, [X, (1, 5)], "Cascade R-CNN"),
+    ("Resample", "resample_param { type: AREA }", [X, X], "no AREA"),
+    ("Resample", "", [X], "height must be a positive"),
+    ("Correlation", "correlation_param { kernel_size: 2 }", [X, X], "odd kernel_size"),
+    (
+        "Correlation",
+        "correlation_param { kernel_size: 1 max_displacement: 2 }",
+        [X, X],
+        "too small",
+    ),
+    ("FlowWarp", "", [X, X], r"needs \(1, 2, 3, 3\)"),
+    ("DataAugmentation", "augmentation_param { recompute_mean: 1 }", [X], "mean_per_pixel: false"),
+    ("CTCGreedyDecoder", "", [(5, 2, 3), (2, 4)], "Comparing with labels is not built in"),
+    ("YoloDetectionOutput", "yolo_detection_output_param { biases: 1 }", [X], "anchor 4 lacks"),
+    ("Yolov3DetectionOutput", "", [X], "a mask for each anchor"),
+    (
+        "Pooling",
+        "pooling_param { kernel_size: [1, 1, 1] }",
+        [X],
+        "3 kernel_size for a bottom with 2",
+    ),
+    ("Pooling", "pooling_param { pool: STOCHASTIC kernel_size: 1 }", [(1, 2, 3)], "of 4 axes"),
 ]
 
 
