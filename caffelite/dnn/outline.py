@@ -32,7 +32,7 @@ class Outline:
     def __init__(self, loaded: LoadedNet) -> None:
         loaded.param.state.phase = TEST
         written = {layer.name for layer in loaded.param.layer}
-        layers = [vertex.param for vertex in build_graph(loaded)]
+        layers = [vertex.param for vertex in build_graph(loaded, names_only=True)]
         inputs = [layer for layer in layers if layer.type == "Input"]
         self.input_names = [name for layer in inputs for name in layer.top]
         self.stated_shapes = dict(pair for layer in inputs for pair in _stated_shapes(layer))

@@ -28,8 +28,11 @@ class Vertex:
         return error
 
 
-def build_graph(loaded: LoadedNet) -> list[Vertex]:
-    """The layers that the net's state selects, with a Split after each top read more than once."""
+def build_graph(loaded: LoadedNet, *, names_only: bool = False) -> list[Vertex]:
+    """The layers that the net's state selects, with a Split after each top read more than once.
+
+    With `names_only` they are not for running, so no fork is chosen for them or warned of.
+    """
     state = loaded.param.state
     vertices = []
     for index, param in enumerate(loaded.param.layer):
@@ -38,7 +41,8 @@ def build_graph(loaded: LoadedNet) -> list[Vertex]:
             if not param.HasField("phase"):
                 param.phase = state.phase
             vertices.append(vertex)
-    apply_forks(loaded.param, vertices)
+    if not names_only:
+        apply_forks(loaded.param, vertices)
     return list(_with_splits(vertices))
 
 

@@ -8,7 +8,7 @@ import caffelite
 from caffelite import dnn
 from caffelite.core import registry
 from caffelite.errors import ShapeError
-from tests.dnn.pairs import assert_same_output, both_with, noise
+from tests.dnn.pairs import CONV, assert_same_output, both_with, noise
 from tests.small_nets import inputs, layer
 
 CROPPING = inputs(x=(1, 2, 6, 6)) + layer("Pooling", "x", "small", "pooling_param{kernel_size:3}")
@@ -53,6 +53,18 @@ def test_a_script_gets_its_own_crop(after_reading, register, caplog):
         np.testing.assert_array_equal(nets[0].forward(), image[..., 1:-1, 1:-1])
     assert nets[0].getLayer("y").type == "Crop"
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+@pytest.mark.parametrize("registers", [False, True])
+def test_heds_crop_is_in_doubt_only_if_the_script_brings_none(registers, register, caplog):
+    wide = layer("Convolution", "x", "wide", CONV.replace("}", "pad: 3 }"))
+    text = inputs(x=(1, 4, 6, 6)) + wide + layer("Crop", "wide x", "y")
+    net = dnn.readNetFromCaffe(text.encode())
+    if registers:
+        register("Crop", CentreCrop)
+    net.setInput(noise(1, 4, 6, 6))
+    net.forward()
+    assert caplog.text.count("CAFFELITE_FORK") == (not registers)
 
 
 def test_pycaffes_nets_and_later_ones_keep_the_built_in_layer(register):
