@@ -78,16 +78,10 @@ class Builder:
                 except ShapeError:
                     logger.info("Trying again, with the weights in the shapes that the net needs")
             net = caffelite.net.Net(self._definition(shapes))
-            nodes = engine_of(net).nodes
+            layers = [(node.name, node.layer) for node in engine_of(net).nodes]
             # Layers that the script fills need not be in the file, and get no warning for it.
-            unfilled = {
-                nodes[entry.node_index].name: [
-                    b.read() for b in nodes[entry.node_index].layer.blobs
-                ]
-                for entry in self._assigned
-                if entry.written_name not in weights.shapes
-            }
-            net.copy_from(weights.refitted([(n.name, n.layer) for n in nodes], unfilled))
+            excused = {entry.written_name for entry in self._assigned} - weights.shapes.keys()
+            net.copy_from(weights.refitted(layers, excused))
             return net
 
     def _definition(self, shapes: Mapping[str, Shape]) -> LoadedNet:

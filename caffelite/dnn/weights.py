@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 import numpy as np
@@ -40,17 +40,15 @@ class Weights:
             found = [layer.arrays for layer in layers if layer.name == name]
             return [array.read() for array in found[0].values()] if found else []
 
-    def refitted(
-        self, layers: Sequence[tuple[str, Layer]], more: Mapping[str, list[Array]]
-    ) -> bytes:
-        """A caffemodel with the shapes that these layers need, and with `more` of their weights."""
+    def refitted(self, layers: Sequence[tuple[str, Layer]], excused: Set[str]) -> bytes:
+        """A caffemodel in the shapes that these layers need. The `excused` keep their values."""
         by_name = {name: layer for name, layer in reversed(layers) if layer.blobs}
         with located(file=self.file), stored_layers(self.content) as stored:
-            found = [
-                (each.name, [array.read() for array in each.arrays.values()]) for each in stored
-            ]
+            found = [(each.name, [a.read() for a in each.arrays.values()]) for each in stored]
+        for name in excused & by_name.keys():
+            found.append((name, [blob.read() for blob in by_name[name].blobs]))
         pieces: wire.Pieces = []
-        for name, arrays in [*(pair for pair in found if pair[0] not in more), *more.items()]:
+        for name, arrays in found:
             encoded: wire.Pieces = [LayerParameter(name=name).SerializeToString()]
             for array in _fitted(arrays, by_name[name]) if name in by_name else arrays:
                 encoded += wire.delimited(LayerParameter.BLOBS_FIELD_NUMBER, encode_blob(array))
