@@ -71,7 +71,9 @@ class Hdf5OutputLayer(Layer):
             return file.create_dataset(
                 name, (0, *row), array.dtype, maxshape=(None, *row), chunks=chunks
             )
-        dataset = file[name]
+        dataset = file.get(name)
+        if not getattr(dataset, "shape", None):
+            raise FileError(f'"{self._path}" has been changed: it has no rows of "{name}"')
         if dataset.shape[1:] != row or len(dataset) < self._rows:
             raise ShapeError(
                 f'"{name}" in "{self._path}" has shape {dataset.shape}, so rows of shape {row} '
