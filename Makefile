@@ -3,13 +3,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 SHARED ?= ../shared
+FORMAT_TESTS := tests/proto tests/io tests/utilities tests/dnn tests/data/test_commands.py \
+	tests/net/test_forks.py tests/net/test_*weights*.py tests/solvers/test_snapshots.py
 KERNEL_SOURCES := setup.py $(shell find pyx -type f)
 
 .PHONY: demo test lint test-sanitize test-aarch64 test-cudnn test-gpu test-opencv5 test-outside \
-	bench bench-gpu check-release docs clean
+	test-python-protobuf bench bench-gpu check-release docs clean
 
 # Tests and linters start other programs of the environment, such as mpiexec.
-test lint test-cudnn test-outside: export PATH := $(BIN):$(PATH)
+test lint test-cudnn test-outside test-python-protobuf: export PATH := $(BIN):$(PATH)
 
 demo: $(VENV)/.built
 	$(BIN)/caffelite demo
@@ -28,6 +30,10 @@ lint: $(VENV)/.dev
 
 test-sanitize: $(VENV)/.test
 	PYTHON=$(BIN)/python bash tools/test-sanitize.sh
+
+# The usual workaround for an old caffe_pb2.py selects protobuf's other implementation.
+test-python-protobuf: $(VENV)/.test
+	PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python $(BIN)/pytest -q -n 2 $(FORMAT_TESTS)
 
 test-aarch64: $(VENV)/.test
 	PYTHON=$(BIN)/python bash tools/test-aarch64.sh

@@ -1,7 +1,9 @@
 """Link the outside cases of CASES/layers into DESTINATION/layers, but those of unbuilt layers.
 
 A case is left out only if caffelite says of a type or setting in it that it is known and not built
-in. Any other fault stays in, for the case to fail on. Usage: select_built_cases.py CASES DESTINATION
+in. Any other fault stays in, for the case to fail on.
+
+Usage: select_built_cases.py CASES DESTINATION
 """
 
 import json

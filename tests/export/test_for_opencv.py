@@ -11,7 +11,8 @@ from tests.export.runtime import normal
 from tests.small_nets import inputs, layer, save_random_model, ssd
 
 IMAGE = normal(1, 3, 24, 32).astype("float32")
-YOLO = "yolo_detection_output_param { num_classes: 1 num_box: 1 biases: [1, 1] confidence_threshold: 2 }"
+YOLO = """yolo_detection_output_param {
+    num_classes: 1 num_box: 1 biases: [1, 1] confidence_threshold: 2 }"""
 
 
 def test_opencv_4_runs_an_ssd_up_to_its_last_layer(tmp_path):

@@ -177,7 +177,7 @@ def test_solvers_and_commands_take_the_fork(tmp_path, monkeypatch):
 
 
 def test_an_unknown_fork_is_refused(monkeypatch):
-    with pytest.raises(DefinitionError, match='fork must be one of hed, faceboxes, .* not "rcf"'):
+    with pytest.raises(DefinitionError, match=r'fork must be one of hed, faceboxes, .* not "rcf"'):
         caffelite.Net(FACE, fork="rcf")
     monkeypatch.setenv("CAFFELITE_FORK", "rcf")
     with pytest.raises(DefinitionError, match="CAFFELITE_FORK must be one of"):

@@ -99,7 +99,7 @@ def _ssd_boxes(layer: DetectionOutputLayer, site: Site) -> Tensor:
 def _mark_survivors(
     boxes: Tensor, scores: Tensor, count: int, overlap: float, min_score: float
 ) -> Tensor:
-    """Falling scores (B, 1, count), with -inf for the boxes (B, count, 4) that suppression drops."""
+    """Falling scores (B, 1, count), with -inf for the boxes (B, count, 4) that are dropped."""
     # Each list's best box always passes here, and meets the threshold only afterwards.
     raised = scores.op("Max", np.where(np.arange(count) == 0, _LARGEST, -math.inf))
     kept = boxes.op("NonMaxSuppression", raised, [count], overlap, min_score)
