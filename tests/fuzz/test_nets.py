@@ -5,6 +5,7 @@ import pytest
 from google.protobuf import text_format
 
 import caffelite
+from caffelite.net.forks import FORKS
 from caffelite.proto.caffe_pb2 import NetParameter
 from caffelite.proto.definitions import load_net, load_solver
 from tests import small_nets
@@ -14,12 +15,25 @@ from tests.fuzz.campaign import assert_both_outcomes, every_round
 from tests.fuzz.mutations import change_field, with_changed_bytes, with_changed_tokens
 from tests.fuzz.samples import SAMPLES
 from tests.fuzz.scripts import OddScript, any_kernels
+from tests.net import test_forks as forks
 from tests.net.random_nets import RandomNet
 from tests.proto.test_upgrade import UPGRADES, V0
 from tests.solvers import helpers as solvers
 
 OLD_NETS = [old for old, _ in UPGRADES.values()]
 UNKNOWN_BLOCK = "layer { a_param { b { c: 'd' } } phase: TEST }"
+VENDOR_NET = r"""default_forward_type: FLOAT16 mem_param { exclude_blob: ["a", "b"] }, richness: -1
+    input: "x" input_shape { dim: [1, 2, 3, 3, 3] }
+    layer { engine: "MKL2017" type: "Pooling" bottom: "x" top: "y" quantization_param { bits: 8 }
+            pooling_param { kernel_size: [2, 2, 1] stride: 1 stride: 2 stride: 1 engine: MKLDNN } }
+    layer { type: "Selu" bottom: "y" top: "z" any_param { alpha: 2 inner { gamma: [3] } } }
+    layer { type: "Data" data_param { source: "a\train" threads: 2 } include { stage: "never" } }"""
+CLASHING_NETS = [
+    forks.edge_net(pad=3),
+    forks.BARE,
+    forks.detector([("min_size: [32, 64, 128]", 21), ("min_size: 256", 1)]),
+    forks.detector([("min_size: 8.5", 2)]),
+]
 SOLVER_WORDS = [
     *("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam", "L1", "L2"),
     *("fixed", "step", "multistep", "exp", "inv", "poly", "sigmoid", "plateau", "multifixed"),
@@ -120,6 +134,16 @@ def text_trial(rng):
             run_net(with_changed_bytes(message.SerializeToString(), rng), rng)
 
 
+def vendor_text_trial(rng):
+    text = with_changed_tokens(VENDOR_NET, rng)
+    run_net(load_net(text, lenient=rng.random() < 0.7), rng)
+
+
+def clashing_net_trial(rng):
+    text = rng.choice(CLASHING_NETS)
+    run_net(changed_net(f'fork: "{rng.choice(["", *FORKS])}" {text}', rng), rng)
+
+
 def solver_trial(rng):
     text = rng.choice(SOLVERS)
     param, _ = load_solver(with_changed_tokens(text, rng) if rng.random() < 0.15 else text)
@@ -141,8 +165,11 @@ def solver_trial(rng):
 @every_round
 @pytest.mark.parametrize(
     ("trial", "count"),
-    [(fusing_net_trial, 40), (detector_trial, 20), (text_trial, 500)],
-    ids=["fusing", "detector", "text"],
+    [
+        *((fusing_net_trial, 40), (detector_trial, 20), (text_trial, 500)),
+        *((vendor_text_trial, 200), (clashing_net_trial, 40)),
+    ],
+    ids=["fusing", "detector", "text", "vendor", "clashing"],
 )
 def test_a_changed_net_runs_or_is_refused(trial, count, round_):
     assert_both_outcomes(trial.__name__, trial, count, round_)

@@ -27,3 +27,10 @@ register_unbuilt(
 )
 register_unbuilt("the forks for RetinaNet", "FocalLoss")
 register_unbuilt("PWC-Net and LiteFlowNet, which each mean another layer by it", "Warp")
+register_unbuilt(
+    "OpenCV, which has it for ONNX, TensorFlow, Torch or Darknet models",
+    *("Arg", "Attention", "Compare", "Const", "CropAndResize", "CumSum", "Einsum", "Expand"),
+    *("Gather", "GatherElements", "Gemm", "GroupNormalization", "GRU", "InstanceNormalization"),
+    *("LayerNormalization", "MatMul", "MaxUnpool", "NaryEltwise", "RandomNormalLike", "Reduce"),
+    *("Region", "Scatter", "ScatterND", "Shift", "TopK"),
+)

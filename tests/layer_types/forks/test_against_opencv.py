@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from caffelite.layer_types.forks.functions import FUNCTIONS
-from tests.dnn.pairs import assert_same_forward, both_with
+from tests.dnn.pairs import assert_same_forward, both, both_with
 from tests.layer_types.cases import flow, opencv
 from tests.small_nets import inputs, layer
 
@@ -118,3 +118,35 @@ def test_detection_output(coding, clip, side):
     priors = np.stack([np.hstack([corners, corners + 0.4 * side]), np.full((20, 4), 0.1)])
     arrays = uniform(2, 80), uniform(2, 60, low=0), priors.reshape(1, 2, 80), uniform(2, 3, 32, 36)
     compare("DetectionOutput", settings, *arrays)
+
+
+def test_a_faster_rcnn_as_opencv_ends_it(tmp_path):
+    def conv(top, outputs):
+        settings = f"convolution_param {{ num_output: {outputs} kernel_size: 1 }}"
+        return layer("Convolution", "maps", top, settings)
+
+    def dense(top, outputs):
+        return layer("InnerProduct", "pooled", top, f"inner_product_param {{ num_output: {outputs} }}")
+
+    def reshape(bottom, top, *dims):
+        return layer("Reshape", bottom, top, f"reshape_param {{ shape {{ dim: {list(dims)} }} }}")
+
+    anchors = "proposal_param { ratio: [0.5, 2] scale: 2 min_size: 1 post_nms_topn: 8 }"
+    bins = "roi_pooling_param { pooled_h: 2 pooled_w: 2 spatial_scale: 0.0625 }"
+    detection = """detection_output_param { num_classes: 3 share_location: false keep_top_k: 12
+        background_label_id: 0 nms_param { nms_threshold: 0.3 } code_type: CENTER_SIZE
+        variance_encoded_in_target: true normalized_bbox: false }"""
+    text = inputs(maps=(1, 2, 5, 6), info=(1, 3)) + conv("objectness", 4) + conv("deltas", 8)
+    text += layer("Sigmoid", "objectness", "chances")
+    text += layer("Proposal", "chances deltas info", "rois best", anchors)
+    text += layer("ROIPooling", "maps rois", "pooled", bins) + dense("moves", 12) + dense("logits", 3)
+    text += layer("Softmax", "logits", "classes")
+    text += layer("Slice", "rois", "images corners", "slice_param { axis: 1 slice_point: 1 }")
+    text += reshape("moves", "offsets", 1, -1) + reshape("classes", "scores", 1, -1)
+    text += reshape("corners", "priors", 1, 1, -1, 1)
+    nets = both(text + layer("DetectionOutput", "offsets scores priors", "y", detection), tmp_path)
+    for net in nets:
+        net.setInput(np.float32(uniform(1, 2, 5, 6) / 3), "maps")
+        net.setInput(np.float32([[80, 96, 1]]), "info")
+    assert nets[1].forward()[0, 0, 5].any()
+    assert_same_forward(nets)
