@@ -31,10 +31,12 @@ __all__ = [
 # Layer types whose settings are in a block named after another type.
 _BORROWED_BLOCKS = {
     "ConvolutionDepthwise": "convolution",
+    "CTCGreedyDecoder": "ctc_decoder",
     "Deconvolution": "convolution",
     "DepthwiseConvolution": "convolution",
     "Im2col": "convolution",
     "LSTM": "recurrent",
+    "Lstm": "lstm",
     "RNN": "recurrent",
     "ReLU6": "relu6",
     "SoftmaxWithLoss": "softmax",
