@@ -6,6 +6,7 @@ positions, random draws, statistics and the rate policy, so those are noted befo
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -31,10 +32,12 @@ class Rescue:
         self._shield = Shield()
         self._start: Moment | None = None
         self._is_standing_by = self._is_half_updated = False
+        self._pid = os.getpid()
 
     @contextmanager
     def standing_by(self) -> Iterator[None]:
         self._shield, self._start, self._is_half_updated = Shield(), None, False
+        self._pid = os.getpid()
         with self._shield.installed():
             try:
                 self._is_standing_by = True
@@ -61,7 +64,8 @@ class Rescue:
 
     def save(self, error: BaseException, prepare_folder: Callable[[], str]) -> None:
         """Logs what comes of it. A failure must not take the place of `error`."""
-        if not self._ranks.announce_failure(error):
+        # A child that a layer has forked comes here too, if it ends by `sys.exit`.
+        if os.getpid() != self._pid or not self._ranks.announce_failure(error):
             return
         run = self._run
         try:
@@ -75,8 +79,7 @@ class Rescue:
             logger.error("Iteration %d could not be saved: %s", run.iteration, failure)
             return
         logger.warning(
-            "Training has failed, but its %d whole iteration(s) are saved. "
-            "Mend the cause, and resume from %s",
+            "An exception has ended training. Its %d whole iteration(s) are saved: resume from %s",
             *(run.iteration, run.state_file),
         )
 

@@ -49,7 +49,8 @@ def test_our_own_log_is_drawn():
         "rate": [0, 2],
     }
     assert main(["plot", str(log)]) == 0
-    assert Image.open(f"{log}.png").format == "PNG"
+    with Image.open(f"{log}.png") as picture:
+        assert picture.format == "PNG"
 
 
 def test_names_stay_text():

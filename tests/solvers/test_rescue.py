@@ -24,6 +24,7 @@ from tests.solvers.helpers import (
     definition,
     files_here,
     make_solver,
+    run,
     weights_in,
     write_database,
     write_solver,
@@ -236,6 +237,18 @@ def test_a_run_is_saved_if_it_has_a_place_for_snapshots(settings, in_file, saved
     fail_at_iteration_3(caffelite.get_solver("solver.prototxt" if in_file else text))
     states = [name for name in files_here() if name.endswith(".solverstate")]
     assert states == ([f"{saved}_iter_3.solverstate"] if saved else [])
+
+
+def test_a_forked_child_that_exits_through_solve_saves_nothing():
+    write_solver("max_iter: 3 snapshot_after_train: false")
+    script = """if True:
+        import os, sys, caffelite
+        solver = caffelite.get_solver("solver.prototxt")
+        solver.add_callback(lambda: os.wait() if os.fork() else sys.exit(), int)
+        solver.solve()
+    """
+    run([sys.executable, "-c", script])
+    assert not snapshots.newest("m")
 
 
 def test_a_failure_to_save_does_not_hide_the_exception(caplog):
