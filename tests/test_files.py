@@ -23,6 +23,7 @@ WRONG_FILES = {
     "caffemodel": NetParameter(name="n", layer=[{"name": "a"}]).SerializeToString(),
     "solverstate": SolverState(iter=500, learned_net="a.caffemodel").SerializeToString(),
     "mean file": BlobProto(num=1, channels=1, height=1, width=1, data=[1]).SerializeToString(),
+    "one binary blob": BlobProto(shape={"dim": [1]}, data=[1]).SerializeToString(),
     "HDF5": b"\x89HDF\r\n\x1a\n\0\0",
     "all zeros": bytes(100),
 }
@@ -67,7 +68,8 @@ STRANGERS = {
 def test_no_guess_is_made_about_the_file_of_another_program(kind):
     message = file_kinds.mismatch(STRANGERS[kind], "input", reason="the library's\n words")
     assert message == (
-        "the input is another kind of file, or is cut short or damaged (the library's words)"
+        "cannot use this as the input: it is another kind of file, or is cut short or damaged "
+        "(the library's words)"
     )
 
 

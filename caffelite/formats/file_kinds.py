@@ -1,7 +1,7 @@
 """Guessing from its first bytes what a file is, to word the error after a reader has refused it.
 
 Only Caffe's own kinds and failed downloads are known. A wrong guess is worse than none, so each
-pattern is strict, and no guess decides whether or how a file is read.
+pattern is strict, and no Kind decides whether or how a file is read.
 """
 
 from __future__ import annotations
@@ -59,7 +59,10 @@ SOLVERSTATE = Kind(
 )
 BLOB = Kind(
     "a mean file (one binary blob)",
-    _VARINT.join([rb"\x08", rb"\x10", rb"\x18", rb"\x20", rb"[\x2a\x42]"]),
+    _VARINT.join(
+        [rb"\x08", rb"\x10", rb"\x18", rb"\x20", rb"[\x2a\x42]"]
+    )  # Four sizes, then values.
+    + rb"|\x2a[%s]" % re.escape(bytes(range(0, 256, 4))),  # Or first the size of some floats.
 )
 TEXT = Kind("plain text", _TEXT_START + rb"[!-~]")
 
@@ -85,6 +88,7 @@ _BINARIES = (CAFFEMODEL, SOLVERSTATE, BLOB)
 
 
 def is_text(data: bytes) -> bool:
+    """Tells prototxt from a binary message, whose tags and sizes are control characters."""
     return not _CONTROL_BYTE.search(data, 0, HEAD_BYTES)
 
 
@@ -108,5 +112,5 @@ def mismatch(data: bytes, what: str, expected: str | Kind = "", reason: object =
     if kind is None or (kind is TEXT and detail):
         wanted = expected.name if isinstance(expected, Kind) else expected
         other = f"not {wanted}" if wanted else "another kind of file"
-        return f"the {what} is {other}, or is cut short or damaged{detail}"
+        return f"cannot use this as the {what}: it is {other}, or is cut short or damaged{detail}"
     return f"cannot use this as the {what}: it appears to be {kind.name}. {kind.advice}".rstrip()

@@ -65,7 +65,7 @@ def decode_rgb(
         raise LimitError(f"the image is past the limit of {MAX_IMAGE_PIXELS:,} pixels") from error
     except Exception as error:  # Pillow's decoders raise many kinds of exception on damaged files.
         reason = "" if isinstance(error, UnidentifiedImageError) else error
-        raise DataError(mismatch(data, "image", "of a kind that is read", reason)) from error
+        raise DataError(mismatch(data, "image", "in a format that is read", reason)) from error
     if parts.ends_early:
         logger.warning("Premature end of JPEG file: %s. Any rows that it lacks are grey.", name)
     if grey and pixels.shape[2] == 3:

@@ -80,10 +80,12 @@ def read_state(path: str, wanted: Sequence[Blob]) -> StoredState:
         if is_hdf5(read_head(path, WHAT)):
             with open_hdf5(path, WHAT) as file:
                 return _checked(*_decode_hdf5(file), wanted)
-        return _checked(*_decode_binary(read_bytes(path, WHAT)), wanted)
+        return _checked(*_decode_binary(read_bytes(path, WHAT), bool(wanted)), wanted)
 
 
-def _decode_binary(content: bytes) -> tuple[SolverState, str, list[StoredArray]]:
+def _decode_binary(
+    content: bytes, needs_history: bool
+) -> tuple[SolverState, str, list[StoredArray]]:
     header, weights_file, history = SolverState(), "", []
     try:
         for field in wire.fields(memoryview(content)):
@@ -97,7 +99,8 @@ def _decode_binary(content: bytes) -> tuple[SolverState, str, list[StoredArray]]
                 header.MergeFromString(bytes(field.record))
     except (DecodeError, UnicodeDecodeError) as error:
         raise FileError(mismatch(content, WHAT, SOLVERSTATE)) from error
-    if not header.HasField("iter") or not (weights_file or history):
+    # Many a message begins with a number and a string, an ONNX model among them.
+    if not header.HasField("iter") or not (history or (weights_file and not needs_history)):
         raise FileError(mismatch(content, WHAT, SOLVERSTATE))
     return header, weights_file, history
 

@@ -304,6 +304,12 @@ def test_a_state_that_is_cut_short_anywhere_is_refused():
             solver.restore("short")
 
 
+def test_another_message_is_not_taken_for_a_state():
+    Path("net.onnx").write_bytes(b"\x08\x08\x12\x07pytorch\x3a\x00")
+    with pytest.raises(FileError, match="it is not a solverstate"):
+        make_solver().restore("net.onnx")
+
+
 def test_the_binary_files_hold_what_caffe_reads():
     solver = make_solver('max_iter: 3 snapshot_diff: true lr_policy: "step" stepsize: 1 gamma: 1')
     solver.solve()
