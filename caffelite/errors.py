@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import ModuleType
+from typing import TypeVar
 
 __all__ = [
     "CaffeliteError",
@@ -19,6 +20,8 @@ __all__ = [
     "ShapeError",
     "UsageError",
 ]
+
+_T = TypeVar("_T")
 
 
 class CaffeliteError(RuntimeError):
@@ -82,6 +85,18 @@ def located(*, file: str | None = None, layer: str | None = None) -> Iterator[No
         yield
     except CaffeliteError as error:
         error.locate(file=file, layer=layer)
+        raise
+
+
+def run_located(action: Callable[[], _T], place: Callable[[], Mapping[str, str | None]]) -> _T:
+    """Like `located`, at no cost unless it fails. Running out of memory becomes a LimitError."""
+    try:
+        try:
+            return action()
+        except MemoryError as error:
+            raise LimitError(f"out of memory. {error}".strip()) from error
+    except CaffeliteError as error:
+        error.locate(**place())
         raise
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from caffelite import limits
 from caffelite.core import context
-from caffelite.core.storage import HOST, Array, Copy, Form, Shape, Storage
+from caffelite.core.storage import HOST, Array, Copy, Form, Shape, Storage, is_oversized
 from caffelite.errors import ShapeError, UsageError
 
 
@@ -61,10 +61,10 @@ class Blob:
         self.revision = context.tick()  # Changes with the shape or the memory, not the values.
 
     @classmethod
-    def scratch(cls, dtype: DTypeLike) -> Blob:
+    def scratch(cls, dtype: DTypeLike, shape: Shape = ()) -> Blob:
         """A blob of any dtype for a layer's own use, such as pooling indices."""
         blob = cls.__new__(cls)
-        blob._start((), np.dtype(dtype))
+        blob._start(shape, np.dtype(dtype))
         return blob
 
     @classmethod
@@ -127,26 +127,42 @@ class Blob:
 
         Within the largest size so far, memory and contents stay; beyond it, they are fresh zeros.
         """
-        self._set_shape(_checked_shape(dims))
+        self.set_shape(_checked_shape(dims))
 
     def reshape_like(self, other: Blob) -> None:
         """Take the shape of another blob."""
-        self._set_shape(other.shape)
+        self.set_shape(other.shape)
 
-    def _set_shape(self, shape: Shape) -> None:
+    def set_shape(self, shape: Shape) -> None:
+        """`reshape`, for a shape that has been checked."""
         if shape != self._shape:
-            self.data_storage.before_write()  # A recipe needs its parameters as they were shaped.
-            self._shape, self._count = shape, math.prod(shape)
-            self.data_storage = self._large_enough(self.data_storage)
-            self.diff_storage = self._large_enough(self.diff_storage)
+            count = math.prod(shape)
+            data, diff = (
+                self._fitted(held, count) for held in (self.data_storage, self.diff_storage)
+            )
             self.revision = context.tick()
+            # One statement with no call in it, so Ctrl-C cannot leave a part of it undone.
+            self._shape, self._count, self.data_storage, self.diff_storage = (
+                shape,
+                count,
+                data,
+                diff,
+            )
 
-    def _large_enough(self, storage: Storage) -> Storage:
-        if self._count <= storage.capacity:
-            return storage
-        larger = Storage(self._count, self._dtype)
-        larger.inspected = storage.inspected
-        return larger
+    def _fitted(self, storage: Storage, count: int) -> Storage:
+        """A size that was never given memory is forgotten: it may be more than there is."""
+        is_unused = not storage.allocated_bytes and storage.compute is None
+        is_spare = is_unused and is_oversized(storage.nbytes, count * self._dtype.itemsize)
+        return Storage(count, self._dtype) if is_spare or count > storage.capacity else storage
+
+    def trim(self, shared: Collection[Storage]) -> None:
+        """Give up far too large a memory, with its values, unless it is leased or `shared`."""
+        for name in ("data_storage", "diff_storage"):
+            storage: Storage = getattr(self, name)
+            is_spare = is_oversized(storage.nbytes, self._count * self._dtype.itemsize)
+            if is_spare and not storage.leased and storage not in shared:
+                self.revision = context.tick()
+                setattr(self, name, Storage(self._count, self._dtype))
 
     def __repr__(self) -> str:
         return f"Blob(shape={self._shape}, dtype={self._dtype})"
@@ -180,11 +196,12 @@ class Blob:
         self.diff_storage.fill_zero()
 
     def _host(self, storage: Storage, *, read: bool, write: bool) -> Array:
+        # The view comes first, and keeps the buffer should another thread hide the Storage.
+        array: Array = storage.view(self._shape, Form.HOST)
         if read:
             storage.before_read(HOST)
-        array: Array = storage.view(self._shape, Form.HOST)
         if write:
-            storage.before_write()
+            storage.before_write(HOST)
             storage.after_write(HOST)
         return array
 
@@ -237,7 +254,6 @@ class BlobVec(list[Blob]):
                 "To set its values, assign to its data[...]."
             )
         blob: Blob = self[index]
-        blob.data_storage.before_write()
         blob.share_data(other)
 
     def add_blob(self, *dims: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterable
 
@@ -22,20 +23,38 @@ def make_param(
 ) -> Blob:
     """Append a parameter to the layer. With no filler, all its values are `default`."""
     blob = Blob(shape, layer.dtype)
-    fill(blob, FillerParameter(value=default) if filler is None else filler, layer.random_stream)
+    # Weights are usually loaded next, so they are drawn only if something comes to need them.
+    if draw := _drawing(
+        blob, FillerParameter(value=default) if filler is None else filler, layer.random_stream
+    ):
+        blob.data_storage.fill_when_needed(draw)
     layer.blobs.append(blob)
     return blob
 
 
 def fill(blob: Blob, filler: FillerParameter, stream: RandomStream) -> None:
     """Overwrite the blob's data."""
-    check_filler(filler, blob.shape)
-    if filler.type == "constant" and filler.value == 0:
-        blob.data_storage.fill_zero()  # Weights about to be loaded then cost no memory twice.
-    elif blob.count:
-        generator = _Generator(np.random.SFC64(stream.next_key()))  # numpy's fastest.
-        with np.errstate(all="ignore"):
-            _FILLERS[filler.type](blob.overwrite(), filler, generator)
+    if draw := _drawing(blob, filler, stream):
+        draw(blob.overwrite())
+    else:
+        blob.data_storage.fill_zero()
+
+
+def _drawing(
+    blob: Blob, filler: FillerParameter, stream: RandomStream
+) -> Callable[[Array], None] | None:
+    """A function that fills an array with the blob's values, the same each time. None for zeros."""
+    check_filler(filler, shape := blob.shape)
+    if not blob.count or (filler.type == "constant" and filler.value == 0):
+        return None
+    key, settings = stream.next_key(), copy.copy(filler)
+
+    @np.errstate(all="ignore")
+    def draw(values: Array) -> None:
+        generator = _Generator(np.random.SFC64(key))  # numpy's fastest.
+        _FILLERS[settings.type](values.reshape(shape), settings, generator)
+
+    return draw
 
 
 def check_filler(filler: FillerParameter, shape: Shape) -> None:

@@ -18,7 +18,12 @@ from caffelite.core.kernel import Kernels, Site, bind_backward, bind_forward
 from caffelite.core.randomness import RandomStream
 from caffelite.core.step import Step
 from caffelite.core.storage import Array, Shape
-from caffelite.errors import DefinitionError, ShapeError, UsageError, located
+from caffelite.errors import (
+    DefinitionError,
+    ShapeError,
+    UsageError,
+    located,
+)
 from caffelite.proto.arrays import blob_to_array
 from caffelite.proto.caffe_pb2 import LayerParameter
 

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
-import numpy as np
-
-from caffelite._kernels import layout
+from caffelite._kernels.layout import CopyBox
 from caffelite.core import context
 from caffelite.core import storage as storage_module
 from caffelite.core.blob import Blob
@@ -45,10 +42,10 @@ class Step:
         return self
 
     def __call__(self) -> None:
-        for storage, _ in self.writes:
-            storage.before_write()
         for storage, copy in self.reads:
             storage.before_read(copy)
+        for storage, copy in self.writes:
+            storage.before_write(copy)
         for call in self.calls:
             call()
         for storage, copy in self.writes:
@@ -73,19 +70,6 @@ class Step:
     def modify_diff(self, blob: Blob, form: Form = Form.HOST) -> Any:
         self.read_diff(blob, form)
         return self.overwrite_diff(blob, form)
-
-    def fill_first(self, stand_in: Blob, source: Blob) -> Step:
-        """Begin by copying a blob to one that the step reads, straight into the form it reads."""
-        storage = stand_in.data_storage
-        (copy,) = {copy for read, copy in self.reads if read is storage}
-        self.reads = [read for read in self.reads if read[0] is not storage]
-        values, target = self.read(source), self.overwrite(stand_in, copy.form)
-        if copy is HOST:
-            self.calls.insert(0, partial(np.copyto, target, values))
-        else:
-            target = storage.view(copy.extent, copy.form)
-            self.calls.insert(0, bind_swap(values.reshape(copy.extent), target))
-        return self
 
     def _write(self, storage: Storage, shape: Shape, form: Form) -> Any:
         self.writes.append((storage, Copy.of(shape, form)))
@@ -116,13 +100,13 @@ def copy_step(source: Blob, target: Blob, *, diff: bool = False) -> Step:
     read, write = (step.read_diff, step.overwrite_diff) if diff else (step.read, step.overwrite)
     if device is not None and source.count:
         return step.add(device.bind_copy(read(source, Form.DEVICE), write(target, Form.DEVICE)))
-    return step.add(layout.Copy(read(source, source.form), write(target, source.form)))
+    return step.add(CopyBox(read(source, source.form), write(target, source.form)))
 
 
 class WhenChanged:
     """A call that runs only if the values of its sources have changed since it last ran.
 
-    It keeps packed, folded or uploaded weights current. Kept on the layer, it outlives steps.
+    It keeps packed, folded or uploaded weights current.
     """
 
     __slots__ = ("_checked_at", "_update", "_versions", "sources")

@@ -6,8 +6,7 @@ import enum
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,12 +15,16 @@ from numpy.typing import NDArray
 
 from caffelite._kernels.layout import Lease, Transpose, fingerprint
 from caffelite.core import context
+from caffelite.core.locks import Guard
 from caffelite.errors import LimitError, UsageError
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 _ALIGNMENT = 64
+_SPARE_BYTES = 32 * 2**20
+# Held while a Storage converts or changes state, since a script's thread may read during a pass.
+_guard = Guard()
 _versions = itertools.count(1)  # Shared, so a version also tells one Storage from another.
 _UNNUMBERED = -1  # A new version gets its number when it is asked for, which most never are.
 latest_watched_version = 0  # Of any Storage that `watch` was called on.
@@ -62,94 +65,140 @@ def aligned_zeros(count: int, dtype: Any = np.float32) -> Array:
         memory = np.zeros(size + _ALIGNMENT, np.uint8)
     except MemoryError:
         raise LimitError(f"out of memory for {count:,} values ({size / 2**30:.1f} GiB)") from None
-    start = -memory.__array_interface__["data"][0] % _ALIGNMENT
+    start = -_address(memory) % _ALIGNMENT
     aligned: Array = memory[start : start + size].view(dtype)
     return aligned
+
+
+def is_oversized(nbytes: int, needed: int) -> bool:
+    """Whether memory that a large input once took is worth giving back."""
+    return nbytes > max(4 * needed, needed + _SPARE_BYTES)
+
+
+def shaped(flat: Any, shape: Shape, form: Form) -> Any:
+    """A flat buffer as the array that steps get: for CHANNELS_LAST, with axis 1 moved last."""
+    if form is Form.DEVICE:
+        return flat.view(shape)
+    if form is Form.CHANNELS_LAST and len(shape) > 2:
+        return flat.reshape(shape[0], *shape[2:], shape[1])
+    return flat.reshape(shape)
+
+
+class Retained:
+    """A Storage's values at some moment. They are copied only if they are about to change."""
+
+    __slots__ = ("__weakref__", "storage")
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
 
 
 class Storage:
     """A fixed number of values, zero at first, in up to three copies that convert lazily.
 
-    Buffers are made on first use and never move, so steps may keep pointers to them.
+    Buffers are made on first use, and never move while a step or an array points to them.
+
+    A *hidden* Storage holds no values, but knows how to `compute` them when they are needed.
     """
 
     __slots__ = (
         "__weakref__",
         "_buffers",
-        "_dependents",
         "_fingerprint",
-        "_in_a_recipe",
         "_lease",
-        "_recipe",
+        "_released",
+        "_retained",
         "_swaps",
         "_valid",
         "_version",
         "_watched",
         "capacity",
+        "compute",
+        "derived",
         "dtype",
-        "inspected",
+        "was_read",
     )
 
     def __init__(self, capacity: int, dtype: np.dtype[Any]) -> None:
         self.capacity, self.dtype = capacity, dtype
-        self.inspected = False  # A script's look at it has made a recipe run.
-        self._in_a_recipe = False  # As the result or as a source, now or earlier.
+        self.compute: Callable[[Storage], None] | None = None
+        self.was_read = False  # Since it was hidden, or since someone last cleared this.
+        self.derived: dict[object, Any] = {}  # What kernels make of the values: packed filters.
         self._buffers: dict[Form, Any] = {}
+        self._released: dict[Form, Callable[[], Any]] = {}
         self._swaps: dict[Form, tuple[Copy, Callable[[], object]]] = {}  # The latest into a form.
-        self._valid: tuple[Copy, ...] = ()  # With none valid and no recipe, all values are zero.
+        self._valid: tuple[Copy, ...] = ()  # With none valid and none hidden, all values are zero.
         self._version, self._watched = 0, False
         self._lease: weakref.ref[Lease] | None = None
         self._fingerprint: int | None = None
-        self._recipe: Callable[[Storage], None] | None = None
-        self._dependents: list[weakref.ref[Storage]] = []
+        self._retained: weakref.ref[Retained] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        """Of one copy."""
+        return self.capacity * self.dtype.itemsize
+
+    @property
+    def allocated_bytes(self) -> int:
+        return len(self._buffers) * self.nbytes
 
     # Access by built-in code
 
     def view(self, shape: Shape, form: Form) -> Any:
         """The buffer of one form, whether or not it is valid."""
+        return shaped(self.flat(math.prod(shape), Copy.of(shape, form).form), shape, form)
+
+    def flat(self, count: int, form: Form) -> Any:
         if form is Form.DEVICE:
             self._leave_other_device()
-            return self._buffer(form).view(shape)
-        flat = self._buffer(Copy.of(shape, form).form)[: math.prod(shape)]
-        if form is Form.CHANNELS_LAST and len(shape) > 2:
-            return flat.reshape(shape[0], *shape[2:], shape[1])
-        return flat.reshape(shape)
+            return self._buffer(form).view((count,))
+        return self._buffer(form)[:count]
 
     def before_read(self, copy: Copy) -> None:
         """Make a copy valid."""
-        if self._lease is not None and copy is not HOST:
-            self._notice_script_writes()
-        if copy not in self._valid:
-            self._refresh(copy)
+        if copy not in self._valid or (self._lease is not None and copy is not HOST):
+            self._with_values(self._refresh, copy)
+        self.was_read = True
 
-    def before_write(self) -> None:
-        """Compute whatever was deferred on the strength of the present values."""
-        for reference in self._dependents:
-            dependent = reference()
-            if dependent is not None and dependent._recipe is not None:
-                dependent.settle()
+    def before_write(self, copy: Copy) -> None:
+        """From now on, no conversion may write to this copy's buffer."""
+        if self._retained is not None:
+            self._copy_aside()
+        with _guard.lock:
+            if self.compute is None:  # A hidden one stays so until the write is complete.
+                self._take_new_version()
+                self._valid = (copy,)
 
     def after_write(self, copy: Copy) -> None:
         """Make a copy the only valid one, and show its values to any arrays that scripts hold."""
-        self._take_new_version()
-        self._valid = (copy,)
-        self._recipe = None
-        if self._lease is not None:
-            self._publish()
+        with _guard.lock:
+            self._take_new_version()
+            self._valid, self.compute = (copy,), None
+            if self._lease is not None:
+                self._publish()
 
     def fill_zero(self) -> None:
         """Set all values to zero. The work is done later, in the form that is next asked for."""
-        self.before_write()
-        self._valid, self._recipe = (), None
-        if self._version:
-            self._take_new_version()
-        if self._lease is not None:
-            self._publish()
+        if self._retained is not None:
+            self._copy_aside()
+        with _guard.lock:
+            if self._version:
+                self._take_new_version()
+            self._valid, self.compute = (), None
+            if self._lease is not None:
+                self._publish()
+
+    def holds(self, copy: Copy) -> bool:
+        """Whether this copy can be read with no conversion."""
+        return copy in self._valid
+
+    # Noticing changes
 
     def version(self) -> int:
         """A number that differs whenever the values may differ; 0 if they were never written."""
         if self._lease is not None:
-            self._notice_script_writes()
+            with _guard.lock:
+                self._notice_script_writes()
         if self._version == _UNNUMBERED:
             self._version = next(_versions)
         return self._version
@@ -160,6 +209,8 @@ class Storage:
         Returns False while that is not enough, because a script may write unnoticed.
         """
         self._watched = True
+        if self._lease is not None and not self.leased:
+            self.version()  # The lease has ended, so this is the last look that is needed.
         return self._lease is None
 
     def _take_new_version(self) -> None:
@@ -169,30 +220,53 @@ class Storage:
         else:
             self._version = _UNNUMBERED
 
-    def holds(self, copy: Copy) -> bool:
-        """Whether this copy can be read with no conversion."""
-        return copy in self._valid
+    def retain(self) -> Retained:
+        """The present values, for as long as the result lives. They must not be leased."""
+        with _guard.lock:
+            retained = self._retained() if self._retained else None
+            if retained is None:
+                retained = Retained(self)
+                self._retained = weakref.ref(retained)
+            return retained
 
-    @property
-    def allocated_bytes(self) -> int:
-        return len(self._buffers) * self.capacity * self.dtype.itemsize
+    def _copy_aside(self) -> None:
+        retained = self._retained() if self._retained else None
+        if retained is not None:
+            retained.storage = self._duplicate()
+        self._retained = None
+
+    def _duplicate(self) -> Storage:
+        twin, device = Storage(self.capacity, self.dtype), context.mode.device
+        if self.compute is not None:
+            self.before_read(HOST)
+        for copy in self._valid[:1]:
+            if copy.form is Form.DEVICE and device is self._buffers[Form.DEVICE].device:
+                device.bind_copy(*(each.view(copy.extent, copy.form) for each in (self, twin)))()
+            else:
+                copy = HOST if copy.form is Form.DEVICE else copy
+                self.before_read(copy)
+                np.copyto(twin._buffer(copy.form), self._buffer(copy.form))
+            twin.after_write(copy)
+        return twin
 
     # Access by scripts
 
     def lend(self, shape: Shape) -> Array:
         """The host copy, for a script that may write through it at any later time."""
-        if self._in_a_recipe:
-            context.tick()  # The plan has to know.
-            involved = (self, *(reference() for reference in self._dependents))
-            self.inspected |= any(storage and storage._recipe for storage in involved)
-        self.before_read(HOST)
-        self.before_write()
-        lease: Any = self._lease and self._lease()
+        self.was_read = True
+        return np.ndarray(shape, self.dtype, self._with_values(self._lend, HOST))
+
+    def _lend(self, copy: Copy) -> Any:
+        self._refresh(copy)
+        if self._retained is not None:
+            self._copy_aside()
+        lease = self._lease and self._lease()
         if lease is None:
             lease = Lease(self._buffer(Form.HOST))
             self._lease = weakref.ref(lease)
-        self.after_write(HOST)
-        return np.ndarray(shape, self.dtype, lease)
+        self._take_new_version()
+        self._valid, self._fingerprint = (HOST,), None
+        return lease
 
     @property
     def leased(self) -> bool:
@@ -201,69 +275,80 @@ class Storage:
 
     def _publish(self) -> None:
         if self.leased:
-            self.before_read(HOST)
+            self._refresh(HOST)
             self._valid, self._fingerprint = (HOST,), None
         else:
             self._lease = None
 
     def _notice_script_writes(self) -> None:
-        if self.leased:
-            previous, self._fingerprint = self._fingerprint, fingerprint(self._buffer(Form.HOST))
-            if previous == self._fingerprint:
-                return
-        else:
-            self._lease = None  # Its last write may have come after our last look.
-        self._valid = (HOST,)
-        self._take_new_version()
+        if self._lease is None or HOST not in self._valid:  # A step is writing another copy.
+            return
+        seen = fingerprint(self._buffer(Form.HOST)) if self.leased else None
+        if seen is None or seen != self._fingerprint:
+            self._take_new_version()
+            self._valid, self._fingerprint = (HOST,), seen
+        if seen is None:  # The lease has ended, and its last write is now accounted for.
+            self._lease = None
 
-    # Deferred values
+    # Hidden values
 
-    def depend_on(self, sources: Iterable[Storage]) -> None:
-        """Have any recipe of this Storage run before one of the sources is lent or written."""
-        reference, self._in_a_recipe = weakref.ref(self), True
-        for source in sources:
-            source._in_a_recipe = True
-            # Edited one entry at a time: nets in other threads may share these weights.
-            for dead in [r for r in source._dependents if r() is None]:
-                with suppress(ValueError):
-                    source._dependents.remove(dead)
-            if reference not in source._dependents:
-                source._dependents.append(reference)
+    def hide(self, compute: Callable[[Storage], None]) -> bool:
+        """Give up values and buffers. `compute(self)` has to write the values if they are needed.
 
-    def defer(self, recipe: Callable[[Storage], None]) -> None:
-        """Leave the values uncomputed; `recipe(self)` writes them if they are ever needed."""
-        self._valid, self._recipe = (), recipe
-        self._take_new_version()
+        Returns False, and does nothing, if a script holds them.
+        """
+        with _guard.lock:
+            if self.leased:
+                return False
+            if not self._version:
+                self._take_new_version()
+            self._valid, self.compute, self._lease, self.was_read = (), compute, None, False
+            # A step may still point to a buffer. Then it is that one that has to come back.
+            self._released.update({form: _weakly(held) for form, held in self._buffers.items()})
+            self._buffers, self._swaps = {}, {}
+            return True
 
-    def forget_recipe(self) -> None:
-        """Drop deferred values, because a pass is about to replace them."""
-        self._recipe = None
+    def fill_when_needed(
+        self, fill: Callable[[Array], None], if_version: int | None = None
+    ) -> None:
+        """`hide`, for values that `fill` can write to a flat array on the host."""
+        with _guard.lock:
+            if if_version is None or if_version == self.version():
+                self.hide(partial(Storage._fill, fill=fill))
 
-    def settle(self) -> None:
-        """Compute deferred values now."""
-        recipe, self._recipe = self._recipe, None
-        if recipe is not None:
-            # These are the very values that dependents count on, so they need no warning.
-            dependents, self._dependents = self._dependents, []
-            try:
-                recipe(self)
-            finally:
-                self._dependents = dependents
+    def _fill(self, fill: Callable[[Array], None]) -> None:
+        with _guard.lock:
+            if self.compute is not None:
+                fill(self._buffer(Form.HOST))
+                self._valid, self.compute = (HOST,), None
+
+    def _with_values(self, action: Callable[[Copy], Any], copy: Copy) -> Any:
+        """Do something while the values are not hidden, and no other thread converts them."""
+        while True:
+            if (compute := self.compute) is not None:
+                compute(self)  # Not under the lock: it may have to wait for a pass to end.
+            with _guard.lock:
+                if self.compute is None:
+                    return action(copy)
 
     # Conversions
 
     def _buffer(self, form: Form) -> Any:
-        if form not in self._buffers:
-            self._buffers.setdefault(form, self._allocate(form))
-        return self._buffers[form]
+        buffer = self._buffers.get(form)
+        if buffer is None:
+            with _guard.lock:
+                revived = self._released[form]() if form in self._released else None
+                buffer = self._allocate(form) if revived is None else revived
+                buffer = self._buffers.setdefault(form, buffer)
+        return buffer
 
     def _leave_other_device(self) -> None:
         """After `set_device`, the values go to the new GPU by way of the host."""
-        buffer = self._buffers.get(Form.DEVICE)
-        if buffer is not None and buffer.device is not context.mode.device:
+        if self._buffer(Form.DEVICE).device is not context.mode.device:
             if self._valid:
                 self.before_read(HOST)
                 self._valid = (HOST,)
+            self._released.pop(Form.DEVICE, None)
             del self._buffers[Form.DEVICE]
 
     def _allocate(self, form: Form) -> Any:
@@ -274,7 +359,8 @@ class Storage:
         return context.mode.device.allocate(self.capacity, self.dtype)
 
     def _refresh(self, copy: Copy) -> None:
-        self.settle()
+        if copy is not HOST:
+            self._notice_script_writes()
         if not self._valid:
             self._write_zeros(copy.form)
             self._valid = (copy,)
@@ -282,8 +368,9 @@ class Storage:
             self._convert_to_host(self._valid[0])
             self._valid += (HOST,)
         if copy not in self._valid:
+            self._valid = tuple(other for other in self._valid if other.form is not copy.form)
             self._convert_from_host(copy)
-            self._valid = (*(c for c in self._valid if c.form is not copy.form), copy)
+            self._valid += (copy,)
 
     def _write_zeros(self, form: Form) -> None:
         if form is Form.DEVICE:
@@ -310,6 +397,23 @@ class Storage:
             call = bind_swap(self.view(copy.extent, source), self.view(copy.extent, target))
             latest = self._swaps[target] = copy, call
         latest[1]()
+
+
+def _weakly(buffer: Any) -> Callable[[], Any]:
+    """A function that gives the buffer back for as long as any view of it lives, and then None."""
+    if not isinstance(buffer, np.ndarray):
+        revive: Callable[[], Any] = buffer.weakly()
+        return revive
+    # numpy's views refer to the array that owns the memory, and not to the views in between.
+    owner = buffer.base if isinstance(buffer.base, np.ndarray) else buffer
+    reference, shape, dtype = weakref.ref(owner), buffer.shape, buffer.dtype
+    offset = _address(buffer) - _address(owner)
+    return lambda: None if (held := reference()) is None else np.ndarray(shape, dtype, held, offset)
+
+
+def _address(array: Array) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
 
 
 def bind_swap(source: Array, target: Array) -> Callable[[], object]:

@@ -9,6 +9,7 @@ import gc
 import math
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -250,3 +251,8 @@ class Buffer:
     def fill_zero(self) -> None:
         self._clear = self._clear or self.device.bind_clear(self._memory)
         self._clear()
+
+    def weakly(self) -> Callable[[], Buffer | None]:
+        """A function that gives this memory back for as long as any view of it lives."""
+        device, reference = self.device, weakref.ref(self._memory)
+        return lambda: None if (memory := reference()) is None else Buffer(device, memory)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
 import caffelite.layer_types  # noqa: F401 (registers the built-in layers)
+from caffelite.core.blob import Blob
 from caffelite.logs import logger
 from caffelite.net import debug_info
+from caffelite.net.chain import Chain
 from caffelite.net.graph import build_graph
 from caffelite.net.plan import Plan
 from caffelite.net.timing import LayerTime, time_layers
@@ -19,11 +21,9 @@ from caffelite.proto.definitions import LoadedNet
 
 Callback = Callable[[int], object]
 
-_MAX_PARTIAL_PLANS = 8
-
 
 class Engine:
-    """A wired net with its plans. Layer ranges are inclusive, as in Caffe."""
+    """A wired net with its plan. Layer ranges are inclusive, as in Caffe."""
 
     def __init__(self, loaded: LoadedNet, dtype: np.dtype[Any]) -> None:
         self.param, self.file, self.dtype = loaded.param, loaded.file, dtype
@@ -41,9 +41,8 @@ class Engine:
         self.after_backward: list[Callback] = []
         self._everything = range(len(self.nodes))
         self._loss_nodes = [(i, n) for i, n in enumerate(self.nodes) if any(n.loss_weights)]
-        self.plan = Plan(self.nodes, self._everything, [wiring.blobs[i] for i in wiring.input_ids])
-        self._partial_plans: dict[range, Plan] = {}
-        self._plan_ran_last = False
+        self.plan = Plan(self.nodes, [wiring.blobs[i] for i in wiring.output_ids])
+        self._chains: list[Chain] | None = None  # Of the latest pass, if it was a whole one.
         size = sum(blob.count for node in self.nodes for blob in node.top) * dtype.itemsize
         logger.info("Memory required for data: %d", size)
 
@@ -51,41 +50,23 @@ class Engine:
         return range(first, len(self.nodes) if last is None else last + 1)
 
     def reshape(self) -> None:
-        has_forgotten = False
         for node in self.nodes:
-            if not has_forgotten and node.has_new_shapes:
-                self.plan.forget_deferred()  # Their recipes suit the old shapes only.
-                has_forgotten = True
-            if node.is_stale or node.layer.shapes_depend_on_values:
-                node.run(node.reshape)
+            node.update_shapes()
 
-    def forward(self, first: int = 0, last: int | None = None) -> None:
-        span = self._span(first, last)
-        self._plan_ran_last = False
+    def forward(self, first: int = 0, last: int | None = None, keep: Collection[Blob] = ()) -> None:
+        """Any blob can be read afterwards, but those in `keep` at no further cost."""
+        span, self._chains = self._span(first, last), None
         if self.before_forward or self.after_forward or self.debug_info:
-            self.plan.settle_deferred()
             for index in span:
                 self._forward_observed(index)
-        elif span == self._everything:
-            self.plan.forward()
-            self._plan_ran_last = True
-        else:
-            self.plan.settle_deferred()
-            self._partial_plan(span).forward()
-
-    def _partial_plan(self, span: range) -> Plan:
-        if span not in self._partial_plans:
-            if len(self._partial_plans) == _MAX_PARTIAL_PLANS:
-                self._partial_plans.clear()
-            self._partial_plans[span] = Plan(self.nodes, span, None)
-        return self._partial_plans[span]
+            return
+        chains = self.plan.forward(span, keep)
+        self._chains = chains if span == self._everything else None
 
     def _forward_observed(self, index: int) -> None:
         node = self.nodes[index]
         _notify(self.before_forward, index)
-        if node.is_stale or node.layer.shapes_depend_on_values:
-            node.run(node.reshape)
-        node.run(node.forward)
+        self.plan.forward(range(index, index + 1))
         if self.debug_info:
             debug_info.log_forward(node, self.wiring.blob_names)
         _notify(self.after_forward, index)
@@ -95,8 +76,10 @@ class Engine:
         span = self._span(first, last)
         observed = self.before_backward or self.after_backward or self.debug_info
         whole = span == self._everything
-        if whole and not observed and self._plan_ran_last and self.plan.has_current_shapes():
-            self.plan.backward()
+        chains = self._chains if whole and not observed else None
+        if chains is not None and all(chain.is_current() for chain in chains):
+            for chain in reversed(chains):
+                chain.backward()
             return
         self._follow_reshapes(span)
         for index in reversed(span):
@@ -108,7 +91,6 @@ class Engine:
         """A script may have reshaped a blob since forward; no kernel may see sizes that clash."""
         for node in self.nodes[span.start : span.stop]:
             if node.is_stale:
-                self.plan.settle_deferred()
                 node.run(node.reshape)
 
     def _backward_observed(self, index: int) -> None:
@@ -144,7 +126,7 @@ class Engine:
         self.forward()
         if backward:
             self.backward()
-        return time_layers(self.plan, iterations, backward)
+        return time_layers(self.plan, self.nodes, iterations, backward)
 
 
 def _notify(callbacks: list[Callback], index: int) -> None:

@@ -141,7 +141,7 @@ class Net:
                     blob.overwrite()[...] = array
             else:
                 self._input_watch.check()
-            self._engine.forward(first, last)
+            self._engine.forward(first, last, [blob for _, blob in wanted[len(names) :]])
             copies = self._pass_lock.used_by_workers
             results = {name: blob.read().copy() if copies else blob.data for name, blob in wanted}
             self._input_watch.note_pass()
@@ -306,17 +306,13 @@ class Net:
                 swaps.update({b.data_storage: s for b, s in zip(blobs, sources, strict=True)})
         if self.params and not swaps:
             self._warn_once("share_with shares nothing: no layer with parameters is in both nets.")
-        self._replace_params(
-            {old: new for old, new in swaps.items() if new.data_storage is not old}
-        )
+        self._replace_params(swaps)
 
     def _replace_params(self, swaps: Mapping[Any, Blob]) -> None:
         """Keyed by Storage, so that parameters shared within this net stay shared."""
-        if swaps:
-            self._engine.plan.settle_deferred()
-            for _, blobs in self._params_by_layer():
-                for blob in blobs:
-                    blob.share_data(swaps.get(blob.data_storage, blob))
+        for _, blobs in self._params_by_layer():
+            for blob in blobs:
+                blob.share_data(swaps.get(blob.data_storage, blob))
 
     def _params_by_layer(self) -> list[tuple[str, BlobVec]]:
         return [(node.name, node.layer.blobs) for node in self._engine.nodes]

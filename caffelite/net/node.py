@@ -9,8 +9,7 @@ from caffelite.core.blob import Blob, BlobVec
 from caffelite.core.kernel import Site, bind_backward, bind_forward
 from caffelite.core.layer import Layer, binding_key, describe
 from caffelite.core.step import Step, copy_step
-from caffelite.core.storage import Shape
-from caffelite.errors import CaffeliteError, LimitError, ShapeError
+from caffelite.errors import ShapeError, run_located
 from caffelite.net.graph import Vertex
 
 
@@ -27,14 +26,12 @@ class Node:
         self.bottom, self.top = BlobVec(), BlobVec()
         self.bottom_ids: list[int] = []
         self.top_ids: list[int] = []
-        self.readers: dict[int, tuple[int, int]] = {}  # Top index: node index, bottom index.
         self.loss_weights: list[float] = []
         self.needs_backward = False
         self.propagate_down: list[bool] = []
         self._private: dict[Blob, Blob] = {}
         self._kept: dict[Blob, Blob] = {}
         self._key: object = None
-        self._shapes: list[Shape] = []
         self._weighted_revisions: list[int] = []
         self._weighted_versions: list[int] = []
         self._forward: list[Step] | None = None
@@ -44,11 +41,6 @@ class Node:
     @cached_property
     def in_place(self) -> bool:
         return any(blob in self.bottom for blob in self.top)
-
-    @cached_property
-    def input_copy(self) -> Blob:
-        """For a plan to keep a net's input in, as it was in the pass."""
-        return Blob(dtype=self.bottom[0].dtype)
 
     @property
     def is_plain(self) -> bool:
@@ -63,21 +55,12 @@ class Node:
     def is_stale(self) -> bool:
         return self._key != binding_key(self.blobs)
 
-    @property
-    def has_new_shapes(self) -> bool:
-        """Narrower than `is_stale`, which another mode or other memory also brings about."""
-        return self._shapes != [blob.shape for blob in self.blobs]
-
-    def run(self, action: Callable[[], None]) -> None:
+    def run(self, action: Callable[[], object]) -> None:
         """Do something, naming this layer in any error of ours. Others' errors pass unchanged."""
-        try:
-            try:
-                action()
-            except MemoryError as error:
-                raise LimitError(f"out of memory. {error}".strip()) from error
-        except CaffeliteError as error:
-            error.locate(file=self.vertex.file, layer=describe(self.param))
-            raise
+        run_located(action, self.place)
+
+    def place(self) -> dict[str, str | None]:
+        return {"file": self.vertex.file, "layer": describe(self.param)}
 
     # Shapes
 
@@ -94,13 +77,26 @@ class Node:
     def invalidate(self) -> None:
         self._key = self._forward = self._keep = self._backward = None
 
+    def update_shapes(self) -> None:
+        """Reshape, unless nothing can have changed."""
+        if self.is_stale or self.layer.shapes_depend_on_values:
+            self.run(self.reshape)
+
     def reshape(self) -> None:
         self.invalidate()
         for blob, private in self._private.items():
             private.reshape_like(blob)
         self.layer.reshape(_replaced(self.bottom, self._private), self.top)
         self._check_in_place_shapes()
+        if self.bottom and not self.layer.shapes_depend_on_values:
+            self._trim_tops()
         self._follow_tops()
+
+    def _trim_tops(self) -> None:
+        """After a large input, the memory goes back. The next forward fills these tops anyway."""
+        shared = {held for blob in self.bottom for held in (blob.data_storage, blob.diff_storage)}
+        for blob in self.top:
+            blob.trim(shared)
 
     def _check_in_place_shapes(self) -> None:
         for blob, private in self._private.items():
@@ -118,10 +114,9 @@ class Node:
             kept.share_diff(blob)
         revisions = [blob.revision for blob in self.top]
         if revisions != self._weighted_revisions:
-            self._weighted_revisions = revisions
             self._fill_loss_weights()
-        blobs = self.blobs
-        self._key, self._shapes = binding_key(blobs), [blob.shape for blob in blobs]
+            self._weighted_revisions = revisions
+        self._key = binding_key(self.blobs)
 
     def _fill_loss_weights(self) -> None:
         for blob, weight in zip(self.top, self.loss_weights, strict=True):
@@ -136,13 +131,10 @@ class Node:
     # Passes
 
     @property
-    def forward_step(self) -> Step | None:
-        """The layer's own step, once it is bound."""
-        return self._forward[-1] if self._forward else None
-
-    @property
-    def backward_kernel(self) -> str:
-        return self._backward[0].kernel if self._backward else ""
+    def kernels(self) -> tuple[str, str]:
+        """The names of the layer's own forward and backward kernels, once they are bound."""
+        forward, backward = self._forward, self._backward
+        return forward[-1].kernel if forward else "", backward[0].kernel if backward else ""
 
     def forward(self) -> None:
         """Run forward, unfused. The shapes must be current."""

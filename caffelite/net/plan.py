@@ -1,118 +1,95 @@
-"""A plan: some consecutive nodes as a list of groups, rebuilt when what it assumed has changed."""
+"""Plan: a net's nodes as regions, which are compiled, and chains, which run eagerly."""
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+
 from caffelite.core import context
+from caffelite.core import storage as storage_module
 from caffelite.core.blob import Blob
-from caffelite.core.layer import binding_key
-from caffelite.core.storage import Storage
-from caffelite.net.fusion import Chain, Fuser, ScriptInterest
-from caffelite.net.groups import FusedGroup, Group, join
+from caffelite.net.chain import Chain, may_follow
 from caffelite.net.node import Node
-
-
-class Segment:
-    """Nodes whose shapes all follow from what is known before the first of them runs."""
-
-    def __init__(self, nodes: list[Node], span: range, inputs: list[Blob] | None) -> None:
-        self.groups: list[Group] = []
-        self.deferred: list[Storage] = []
-        self._joined: list[Group] | None = None
-        self._passes = 0  # With these groups.
-        self._all_nodes, self._span, self._inputs = nodes, span, inputs
-        self._nodes = nodes[span.start : span.stop]
-        self._blobs = list(dict.fromkeys(blob for node in self._nodes for blob in node.blobs))
-        self._key: object = None
-        self._interest = ScriptInterest()
-        self._answers = self._interest.answers()
-        self._checked_at: int | None = None
-
-    def forward(self) -> None:
-        self.prepare()
-        if self._passes == 1:  # Its steps are bound now, and the sizes may be here to stay.
-            self._joined = join(self.groups)
-        for group in self._joined or self.groups:
-            group.head.run(group.forward)
-        self._passes += 1
-
-    def prepare(self) -> None:
-        """Reshape and regroup, if need be."""
-        now = context.now
-        if self._checked_at == now:
-            return
-        if not self.has_current_shapes() or self._answers != self._interest.answers():
-            self._key = None
-            for node in self._nodes:
-                if node.is_stale:
-                    node.run(node.reshape)
-            self._regroup()
-            self._key = binding_key(self._blobs)
-        _, leased = self._answers
-        self._checked_at = None if leased else now  # The end of a lease does not move the clock.
-
-    def has_current_shapes(self) -> bool:
-        return self._checked_at == context.now or self._key == binding_key(self._blobs)
-
-    def _regroup(self) -> None:
-        inputs = None if self._inputs is None else {blob.data_storage for blob in self._inputs}
-        fuser = Fuser(self._all_nodes, self._span, inputs)
-        chains = fuser.chains() if context.mode.optimize else [Chain([n]) for n in self._nodes]
-        self.groups = [FusedGroup(c) if c.is_fused else Group(c.nodes) for c in chains]
-        self.deferred = [blob.data_storage for chain in chains for blob in chain.deferred]
-        self._joined, self._passes = None, 0
-        self._interest = fuser.interest
-        self._answers = fuser.interest.answers()
-
-
-class DynamicSegment(Segment):
-    """A single node whose shapes may change with every pass."""
-
-    def prepare(self) -> None:
-        self._nodes[0].run(self._nodes[0].reshape)
-        self.groups, self._passes = [Group(self._nodes)], 0
-
-    def has_current_shapes(self) -> bool:
-        return not self._nodes[0].is_stale
+from caffelite.net.region import Region, can_compile
 
 
 class Plan:
-    """The forward and backward passes over the nodes with indices in `span`.
+    def __init__(self, nodes: Sequence[Node], outputs: Collection[Blob]) -> None:
+        self._nodes = nodes
+        self._last_use = {blob: index for index, node in enumerate(nodes) for blob in node.bottom}
+        self._last_use.update(dict.fromkeys(outputs, len(nodes)))
+        self._chain_ends = list(range(1, len(nodes) + 1))  # Where a chain from each node must stop.
+        for index in reversed(range(len(nodes) - 1)):
+            if may_follow(nodes[index], nodes[index + 1]):
+                self._chain_ends[index] = self._chain_ends[index + 1]
+        self._chains: dict[tuple[int, int], Chain] = {}
+        self._compilable = [node for node in nodes if can_compile(node)]
+        self._leased: set[Node] | None = None
+        self._leases_checked_at: object = None
+        self._regions: dict[int, Region] = {}  # By the index of the first node.
 
-    `inputs` are the net's. A plan for a partial pass is given None, and then defers nothing.
-    """
+    def forward(self, span: range, keep: Collection[Blob] = ()) -> list[Chain]:
+        """Run the nodes with these indices. Returns the chains that ran."""
+        chains = []
+        for part in self.parts(span):
+            if isinstance(part, Chain):
+                part.forward()
+                chains.append(part)
+            elif part.forward(keep):
+                self._unbind(part)
+        return chains
 
-    def __init__(self, nodes: list[Node], span: range, inputs: list[Blob] | None) -> None:
-        self.segments: list[Segment] = []
-        start = span.start
-        for index in span:
-            if nodes[index].layer.shapes_depend_on_values:
-                if start < index:
-                    self.segments.append(Segment(nodes, range(start, index), inputs))
-                self.segments.append(DynamicSegment(nodes, range(index, index + 1), None))
-                start = index + 1
-        if start < span.stop:
-            self.segments.append(Segment(nodes, range(start, span.stop), inputs))
+    def parts(self, span: range) -> Iterator[Region | Chain]:
+        """Each is reshaped when it is reached, since its shapes may depend on earlier values.
 
-    def forward(self) -> None:
-        self.forget_deferred()
-        for segment in self.segments:
-            segment.forward()
+        Only a whole pass is compiled: a partial one has to leave the other blobs as they are.
+        """
+        is_whole = len(span) == len(self._nodes) and context.mode.optimize
+        regions, index = self.regions() if is_whole else {}, span.start
+        while index < span.stop:
+            part = regions.get(index) or self._chain(index, span.stop)
+            yield part
+            index += len(part.nodes)
 
-    def backward(self) -> None:
-        """Valid after this plan's own forward, while `has_current_shapes`."""
-        for segment in reversed(self.segments):
-            for group in reversed(segment.groups):
-                group.head.run(group.backward)
+    def _chain(self, start: int, stop: int) -> Chain:
+        stop = min(stop, self._chain_ends[start])
+        chain = self._chains.get((start, stop))
+        if not (chain and chain.is_current()) or self._nodes[start].layer.shapes_depend_on_values:
+            chain = self._chains[start, stop] = Chain(self._nodes[start:stop])
+        return chain
 
-    def has_current_shapes(self) -> bool:
-        return all(segment.has_current_shapes() for segment in self.segments)
+    def _unbind(self, region: Region) -> None:
+        """Eager steps would keep the buffers of blobs that are hidden again."""
+        nodes = set(region.nodes)
+        self._chains = {key: c for key, c in self._chains.items() if nodes.isdisjoint(c.nodes)}
+        for node in region.nodes:
+            node.invalidate()
 
-    def forget_deferred(self) -> None:
-        for segment in self.segments:
-            for storage in segment.deferred:
-                storage.forget_recipe()
+    def regions(self) -> dict[int, Region]:
+        """A layer whose parameter a script holds runs eagerly: a replay could not undo an edit."""
+        now = context.now, storage_module.latest_watched_version
+        if self._leased or now != self._leases_checked_at:  # The end of a lease moves no clock.
+            leased = {
+                node
+                for node in self._compilable
+                for blob in node.layer.blobs
+                if not blob.data_storage.watch()
+            }
+            if leased != self._leased:
+                self._regions = dict(self._find_regions(set(self._compilable) - leased))
+            self._leased, self._leases_checked_at = leased, now
+        return self._regions
 
-    def settle_deferred(self) -> None:
-        for segment in self.segments:
-            for storage in segment.deferred:
-                storage.settle()
+    def _find_regions(self, eligible: set[Node]) -> Iterator[tuple[int, Region]]:
+        for node, follower in itertools.pairwise(self._nodes):
+            if node not in eligible and type(node.layer).kernels and may_follow(node, follower):
+                eligible.discard(follower)  # It is better off in that node's chain.
+        runs = itertools.groupby(enumerate(self._nodes), lambda item: item[1] in eligible)
+        for run in (list(run) for is_eligible, run in runs if is_eligible):
+            (start, _), (last, _), nodes = run[0], run[-1], [node for _, node in run]
+            tops = [blob for node in nodes for blob in node.top]
+            needed = {blob for blob in tops if self._last_use.get(blob, last) > last}
+            computed = (b for node in nodes if not node.layer.shares_bottom_data for b in node.top)
+            if not needed.issuperset(computed):  # With nothing to hide, a chain is as good.
+                old = self._regions.get(start)
+                yield start, old if old and len(old.nodes) == len(nodes) else Region(nodes, needed)

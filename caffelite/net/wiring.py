@@ -53,14 +53,14 @@ class Wiring:
         self.learnable: list[Learnable] = []
         self._dtype = dtype
         self._blob_ids: dict[str, int] = {}
-        self._unread: dict[str, tuple[Node, int]] = {}
+        self._unread: set[str] = set()
         self._shared: dict[str, Learnable] = {}
 
         overwritten = _find_overwritten_tops(self.nodes)
         _mark_scored_tops(self.nodes)
         for index, node in enumerate(self.nodes):
             node.layer.copied_tops = overwritten[index]
-            node.run(partial(self._add, index, node))
+            node.run(partial(self._add, node))
         self.output_ids = [self._blob_ids[name] for name in sorted(self._unread)]
         mark_backward(self.nodes, force_backward)
         for node, tops in zip(self.nodes, overwritten, strict=True):
@@ -70,8 +70,8 @@ class Wiring:
             node.invalidate()
         _warn_of_ambiguous_names(self.nodes)
 
-    def _add(self, index: int, node: Node) -> None:
-        self._connect_bottoms(index, node)
+    def _add(self, node: Node) -> None:
+        self._connect_bottoms(node)
         self._connect_tops(node)
         self._assign_loss_weights(node)
         node.layer.progress = self.progress
@@ -80,10 +80,9 @@ class Wiring:
         if node.layer.is_input:
             self.input_ids += node.top_ids
 
-    def _connect_bottoms(self, index: int, node: Node) -> None:
-        for position, name in enumerate(node.param.bottom):
-            producer, top_index = self._unread.pop(name)
-            producer.readers[top_index] = (index, position)
+    def _connect_bottoms(self, node: Node) -> None:
+        for name in node.param.bottom:
+            self._unread.remove(name)
             node.bottom_ids.append(self._blob_ids[name])
         node.bottom.extend(self.blobs[i] for i in node.bottom_ids)
 
@@ -98,7 +97,7 @@ class Wiring:
                     )
                 self._blob_ids[name] = self._new_blob(name)
             node.top_ids.append(self._blob_ids[name])
-            self._unread[name] = (node, position)
+            self._unread.add(name)
         if node.layer.is_loss and not node.top_ids:
             node.top_ids.append(self._new_blob(_AUTOMATIC_TOP))
         node.top.extend(self.blobs[i] for i in node.top_ids)

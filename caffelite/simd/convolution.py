@@ -12,12 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from caffelite._kernels import runtime
 from caffelite._kernels.convolution import (
     MAX_REACH,
     ChannelSum,
     Convolve,
-    PackedFilters,
     WeightGradient,
 )
 from caffelite.core.blob import Blob
@@ -28,13 +26,14 @@ from caffelite.core.layer import Layer
 from caffelite.core.step import Step, WhenChanged
 from caffelite.core.storage import Array, Form
 from caffelite.simd.convolution_method import Correlation, Slide
+from caffelite.simd.filters import Packing, packed_filters
 
 if TYPE_CHECKING:
     from caffelite.layer_types.convolution import ConvolutionLayer
 
 
 class ConvolutionBinder:
-    """One layer's way to the kernels. It keeps packed filters from one binding to the next."""
+    """One layer's geometry as the kernels take it."""
 
     def __init__(self, geometry: ConvolutionGeometry) -> None:
         window, self._transposed = geometry.window, geometry.transposed
@@ -46,8 +45,6 @@ class ConvolutionBinder:
         self._shape = (geometry.group, outputs // geometry.group, inputs, *(a[0] for a in axes))
         self._to_grid: list[Slide] = [(s, p, d, 1) for _, s, p, d in axes]
         self._to_image: list[Slide] = [(1, d * (k - 1) - p, d, s) for k, s, p, d in axes]
-        self._packed: dict[tuple[bool, str], tuple[PackedFilters, WhenChanged]] = {}
-        self._packed_from: object = None
 
     def forward(self, site: Site[ConvolutionLayer]) -> Step:
         layer, bottom, top, epilogue = site.layer, site.bottom, site.top, site.epilogue
@@ -71,9 +68,8 @@ class ConvolutionBinder:
         """The layer's part in a Separable call. The step keeps it current."""
         blob, (_, channels, *size) = site.layer.blobs[0], site.top[0].shape
         stages = _stages(step, site.layer, site.epilogue, channels)
-        weights = blob.data_storage.view(self._shape, Form.HOST)
-        filters, repack = self._filters(blob, weights, False, method)
-        step.add(repack)
+        packing = Packing(self._shape, method)
+        filters = packed_filters(step, blob, packing, only_copy=not site.layer.needs_backward)
         return {"filters": filters, "slides": self._to_grid, "size": size, **stages}
 
     def backward(self, site: Site[ConvolutionLayer]) -> Step:
@@ -101,13 +97,17 @@ class ConvolutionBinder:
         to_image: bool,
         stages: dict[str, Any],
     ) -> str:
-        weights, slides = layer.blobs[0].data_storage.view(self._shape, Form.HOST), self._to_grid
-        if to_image:
-            weights, slides = weights.swapaxes(1, 2)[..., ::-1, ::-1], self._to_image
+        packing = Packing(self._shape, "", to_image)
+        slides = self._to_image if to_image else self._to_grid
         training = layer.needs_backward and layer.learns(0)
-        method = Correlation(weights.shape, slides, target.shape, training).best_method()
-        filters, repack = self._filters(layer.blobs[0], weights, to_image, method)
-        step.add(repack).add(Convolve(source, filters, target, slides, **stages))
+        method = Correlation(packing.arranged_shape, slides, target.shape, training).best_method()
+        filters = packed_filters(
+            step,
+            layer.blobs[0],
+            packing._replace(method=method),
+            only_copy=not layer.needs_backward,
+        )
+        step.add(Convolve(source, filters, target, slides, **stages))
         return method
 
     def _weight_gradient(self, step: Step, weights: Blob, data: Array, dy: Array) -> str:
@@ -116,23 +116,6 @@ class ConvolutionBinder:
         gradient = step.modify_diff(weights).reshape(self._shape)
         step.add(WeightGradient(image, grid, gradient, self._to_grid, method))
         return method
-
-    def _filters(
-        self, blob: Blob, weights: Array, to_image: bool, method: str
-    ) -> tuple[PackedFilters, WhenChanged]:
-        """Each form is made once, so inputs of ever-changing sizes cause no packing."""
-        origin = blob.revision, runtime.isa()
-        if origin != self._packed_from:
-            self._packed, self._packed_from = {}, origin
-        if (to_image, method) not in self._packed:
-            filters = PackedFilters(weights, method)
-
-            def repack() -> None:
-                blob.read()  # Brings the buffer up to date. A step need not do so in every pass.
-                filters()
-
-            self._packed[to_image, method] = filters, WhenChanged([blob], repack)
-        return self._packed[to_image, method]
 
 
 def _planar(image: Array) -> Array:

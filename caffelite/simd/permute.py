@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from caffelite._kernels.layout import Copy, Transpose
+from caffelite._kernels.layout import CopyBox, Transpose
 from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Step
 from caffelite.core.storage import Array, Form
@@ -20,13 +20,13 @@ def _moves_channels_last(site: Site[PermuteLayer]) -> bool:
 def _permute(site: Site[PermuteLayer]) -> Step:
     step = Step("copy")
     x = step.read(site.bottom[0], Form.CHANNELS_LAST)
-    return step.add(Copy(x, step.overwrite(site.top[0])))
+    return step.add(CopyBox(x, step.overwrite(site.top[0])))
 
 
 def _permute_backward(site: Site[PermuteLayer]) -> Step:
     step = Step("copy")
     dx = step.overwrite_diff(site.bottom[0], Form.CHANNELS_LAST)
-    return step.add(Copy(step.read_diff(site.top[0]), dx))
+    return step.add(CopyBox(step.read_diff(site.top[0]), dx))
 
 
 def _shuffle(site: Site[ShuffleChannelLayer]) -> Step:

@@ -2,7 +2,7 @@
 
 from cpython.buffer cimport PyBuffer_IsContiguous
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
-from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New, PyCapsule_SetContext
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 
 from caffelite._kernels.runtime import _capsule
@@ -56,6 +56,13 @@ cdef class Call:
             status = self.run()
         if status:
             raise LimitError(f"no memory is left for the work space of {type(self).__name__}")
+
+    @property
+    def native_entry(self):
+        """How a CallSequence, which has to keep this call alive, makes it without the GIL."""
+        capsule = PyCapsule_New(<void *>run_call, b"caffelite call", NULL)
+        PyCapsule_SetContext(capsule, <void *>self)
+        return capsule
 
     cdef int run(self) noexcept nogil:
         return 0
@@ -118,6 +125,10 @@ cdef class Call:
     cdef void *allocate(self, Py_ssize_t size) except NULL:
         """`size` bytes of zeros, for a job's tables, that last as long as the call."""
         return self.hold(bytearray(size), "a table", "B", WRITE).buf
+
+
+cdef int run_call(void *call) noexcept nogil:
+    return (<Call>call).run()
 
 
 cdef int64_t pixel_stride(const Py_buffer *buffer) noexcept:

@@ -114,7 +114,8 @@ def test_time_rates_a_kernel_by_all_the_layers_in_it(monkeypatch, capsys):
     assert command("time -model net -phase TEST -iterations 1") == 0
     rows = table_in(capsys.readouterr().out)
     flops = 2 * 50 * 50 * 8 * (2 + 9 + 3)
-    assert rows["wide"][1:4] == ["separable", "0.001", f"{flops / 1e3:.1f}"]
+    # One tick of the clock for copying the input in, and one for the kernel.
+    assert rows["wide"][1:4] == ["separable", "0.002", f"{flops / 2e3:.1f}"]
     assert rows["each"][1] == rows["y"][1] == "in wide"
 
 

@@ -116,7 +116,6 @@ def _write_through_a_lease_that_dies(blob, settle):
         (lambda blob, _: blob.data.fill(2), 2),
         (_write_through_a_lease_that_dies, 2),
         (lambda blob, _: blob.data_storage.fill_zero(), 0),
-        (lambda blob, _: blob.data_storage.defer(lambda _: blob.overwrite().fill(2)), 2),
         (lambda blob, _: blob.share_data(Blob(3)), 0),
         (lambda blob, _: blob.reshape(4), 0),
     ],

@@ -117,8 +117,8 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_convolve_matches_the_definition(isa, case):
     image, weights, output = case.arrays()
-    filters = PackedFilters(weights, case.method)
-    filters()
+    filters = PackedFilters(weights.shape, case.method)
+    filters.pack(weights)
     Convolve(image, filters, output, case.slides)()
     assert_close(output, correlate(image, weights, output.shape, case.slides))
 
@@ -155,8 +155,8 @@ def test_epilogue_applies_in_order_and_stays_in_its_window(isa, method, channels
     y = correlate(image, weights, residual.shape, case.slides) * affine[0] + affine[1] + residual
     expected[..., 3:-2] = np.maximum(y, 0) if relu else np.where(y > 0, y, slope * y).clip(None, 6)
 
-    filters = PackedFilters(weights, method)
-    filters()
+    filters = PackedFilters(weights.shape, method)
+    filters.pack(weights)
     stages = {"affine": affine, "residual": residual, "activation": "relu" if relu else (slope, 6)}
     Convolve(wide_image[..., 2:-1], filters, wide[..., 3:-2], case.slides, **stages)()
 
@@ -169,8 +169,8 @@ def test_nan_comes_through_the_activation_and_stays_in_its_image(isa, method, ac
     case = small_case(method, 19)
     image, weights, output = case.arrays()
     image[1, 3, 4] = np.nan
-    filters = PackedFilters(weights, method)
-    filters()
+    filters = PackedFilters(weights.shape, method)
+    filters.pack(weights)
     Convolve(image, filters, output, case.slides, activation=activation)()
     assert np.isnan(output[1, 2:5, 3:6]).all()
     assert not np.isnan(output[0]).any()
@@ -180,8 +180,8 @@ def test_nan_comes_through_the_activation_and_stays_in_its_image(isa, method, ac
 def test_filters_are_packed_from_any_view(isa, method):
     image, weights, output = normal((1, 6, 6, 38), (2, 19, 21, 3, 3), (1, 4, 4, 42))
     view = weights.swapaxes(1, 2)[..., ::-1, ::-1]
-    filters = PackedFilters(view, method)
-    filters()
+    filters = PackedFilters(view.shape, method)
+    filters.pack(view)
     Convolve(image, filters, output, PLAIN)()
     assert_close(output, correlate(image, view, output.shape, PLAIN))
 
@@ -190,8 +190,8 @@ def test_filters_are_packed_from_any_view(isa, method):
 def test_forward_results_do_not_depend_on_the_thread_count(isa, method):
     case = small_case(method, 75)
     image, weights, output = case.arrays()
-    filters = PackedFilters(weights, method)
-    filters()
+    filters = PackedFilters(weights.shape, method)
+    filters.pack(weights)
     call = Convolve(image, filters, output, case.slides)
     call()
     first = output.copy()
@@ -230,7 +230,7 @@ def zeros(*shape):
 
 
 def convolve(image=(1, 5, 5, 4), output=(1, 3, 3, 6), slides=PLAIN, method="direct", **epilogue):
-    filters = PackedFilters(zeros(2, 3, 2, 3, 3), method)
+    filters = PackedFilters((2, 3, 2, 3, 3), method)
     return Convolve(zeros(*image), filters, zeros(*output), slides, **epilogue)
 
 
@@ -249,9 +249,17 @@ def convolve(image=(1, 5, 5, 4), output=(1, 3, 3, 6), slides=PLAIN, method="dire
         (ShapeError, lambda: convolve(affine=zeros(2, 5))),
         (ShapeError, lambda: convolve(residual=zeros(1, 3, 2, 6))),
         (ShapeError, lambda: convolve(activation=(zeros(1), 6))),
-        (ShapeError, lambda: PackedFilters(zeros(1, 2, 2, 3, 5), "winograd2")),
-        (ShapeError, lambda: PackedFilters(zeros(1, 0, 2, 3, 3), "direct")),
-        (ShapeError, lambda: PackedFilters(zeros(2, 3, 1, 3, 3)[:, :2], "depthwise")),
+        (ShapeError, lambda: PackedFilters((1, 2, 2, 3, 5), "winograd2")),
+        (ShapeError, lambda: PackedFilters((1, 0, 2, 3, 3), "direct")),
+        (
+            ShapeError,
+            lambda: PackedFilters((2, 2, 1, 3, 3), "depthwise").pack(zeros(2, 3, 1, 3, 3)[:, :2]),
+        ),
+        (ShapeError, lambda: PackedFilters((1, 2, 1, 3, 3), "direct").pack(zeros(1, 3, 1, 3, 3))),
+        (
+            UsageError,
+            lambda: PackedFilters((1, 2, 1, 3, 3), "winograd2").unpack(zeros(1, 2, 1, 3, 3)),
+        ),
         (
             UsageError,
             lambda: WeightGradient(
@@ -266,3 +274,17 @@ def test_sizes_that_do_not_fit_are_refused(error, bind):
     convolve()
     with pytest.raises(error):
         bind()
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1, 1), (1, 150, 7, 1, 1), (3, 21, 18, 3, 2)], ids=str)
+@pytest.mark.parametrize("flipped", [False, True])
+def test_direct_filters_unpack_bit_for_bit(shape, flipped, isa):
+    bits = np.random.default_rng(0).integers(2**32, size=shape, dtype=np.uint32)
+    restored = np.zeros_like(bits)
+    views = [each.view(np.float32) for each in (bits, restored)]
+    if flipped:
+        views = [view.swapaxes(1, 2)[..., ::-1, ::-1] for view in views]
+    filters = PackedFilters(views[0].shape, "direct")
+    filters.pack(views[0])
+    filters.unpack(views[1])
+    np.testing.assert_array_equal(restored, bits)

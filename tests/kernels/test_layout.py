@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from caffelite._kernels import runtime
-from caffelite._kernels.layout import Copy, Lease, Transpose, fingerprint
+from caffelite._kernels.layout import CopyBox, Lease, Transpose, fingerprint
 from caffelite.errors import ShapeError, UsageError
 
 SIDES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33]
@@ -116,13 +116,13 @@ def test_copy_fills_a_box_and_nothing_else(box, dtype, isa):
     source = np.random.default_rng(0).integers(1, 200, (3, 17, 41, 53)).astype(dtype)
     part, back, expected = source[box].copy() * 0, np.zeros_like(source), np.zeros_like(source)
     expected[box] = source[box]
-    Copy(source[box], part)()
-    Copy(part, back[box])()
+    CopyBox(source[box], part)()
+    CopyBox(part, back[box])()
     np.testing.assert_array_equal(back, expected)
 
 
 def test_copy_refuses_arrays_that_do_not_fit():
     with pytest.raises(ShapeError, match=r"float32 to .* float64"):
-        Copy(np.zeros(3, np.float32), np.zeros(3))
+        CopyBox(np.zeros(3, np.float32), np.zeros(3))
     with pytest.raises(ShapeError, match="strides"):
-        Copy(np.zeros((2, 2, 2, 2)).T, np.zeros((2, 2, 2, 2)))
+        CopyBox(np.zeros((2, 2, 2, 2)).T, np.zeros((2, 2, 2, 2)))

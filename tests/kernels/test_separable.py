@@ -52,8 +52,8 @@ def stage(rng, method, shape, size, window):
     """A stage with a random epilogue, and its weights."""
     side, stride, pad = window
     weights = rng.standard_normal((*shape, side, side), np.float32) / (side * shape[2] ** 0.5)
-    filters, channels = PackedFilters(weights, method), shape[0] * shape[1]
-    filters()
+    filters, channels = PackedFilters(weights.shape, method), shape[0] * shape[1]
+    filters.pack(weights)
     slopes = rng.random(channels, np.float32)
     return {
         "filters": filters,

@@ -5,12 +5,12 @@ import pytest
 
 from caffelite import Blob, GradientChecker, create_layer
 from caffelite.core.kernel import Site, bind_backward, bind_forward
-from caffelite.core.step import WhenChanged
 from caffelite.errors import DefinitionError, LimitError, ShapeError
 from caffelite.layer_types import _general_convolution
 from caffelite.simd import convolution as binder
 from tests.closeness import assert_close
 from tests.layer_types.cases.case import blob_of
+from tests.net.plans import count_packings
 
 both_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -258,14 +258,7 @@ def test_backward_leaves_unwanted_gradients_alone(kind, wanted, dtype):
 
 
 def test_filters_are_packed_when_they_change_and_not_when_the_input_size_does(monkeypatch):
-    packings = []
-
-    def counted(sources, update):
-        if sources != layer.blobs[:1]:
-            return WhenChanged(sources, update)
-        return WhenChanged(sources, lambda: packings.append(update()))
-
-    monkeypatch.setattr(binder, "WhenChanged", counted)
+    packings = count_packings(monkeypatch)
     bottom = [Blob((1, 3, 5, 5))]
     layer, top = set_up("Convolution", f"num_output: 2 {CONSTANT}", bottom)
     for size in range(5, 12):

@@ -1,21 +1,44 @@
-"""Seeded random nets made of the patterns that the planner fuses, and scripts that poke at them."""
+"""Seeded random nets made of the patterns that the compiler meets, and scripts that poke them."""
 
 import itertools
 
 import numpy as np
 
+import caffelite
+from caffelite.net.region import PASSES_KEPT
+from tests.net.interrupts import run_until
 from tests.net.prototxt import conv, inputs, layer
+
+
+class Halve(caffelite.Layer):
+    """A Python layer, which ends a region and takes leases in the middle of a pass."""
+
+    def reshape(self, bottom, top):
+        top[0].reshape(*bottom[0].shape)
+
+    def forward(self, bottom, top):
+        top[0].data[...] = bottom[0].data / 2
+
+    def backward(self, top, propagate_down, bottom):
+        bottom[0].diff[...] = top[0].diff / 2
 
 
 class RandomNet:
     def __init__(self, rng, training):
         self.rng, self._numbers = rng, itertools.count()
         self.channels = {"data": int(rng.choice([1, 3, 8, 17]))}
-        self.text = inputs("data", rng.integers(1, 4), self.channels["data"], 7, 9)
-        blob = "data"
+        batch = rng.integers(1, 4)
+        self.text = inputs("data", batch, self.channels["data"], 7, 9)
+        blob, has_second_input = "data", rng.random() < 0.4
+        if has_second_input:
+            self.text += inputs("other", batch, 3, 5, 4)
+            self.channels["other"] = 3
+        blocks = self._unit, self._residual, self._inception, self._separable
+        blocks += self._plain, self._plain, self._view, self._sliced, self._split, self._gated
         for _ in range(rng.integers(2, 5)):
-            blocks = self._unit, self._unit, self._residual, self._inception, self._separable
-            blob = self._pick(*blocks)(blob)
+            blob = self._pick(*blocks)(self._unit(blob) if blob == "data" else blob)
+        if has_second_input:
+            self._add("Concat", [self._averaged(blob), self._averaged(self._unit("other"))])
         if training:
             self.text = "force_backward: true\n" + self.text
 
@@ -66,6 +89,43 @@ class RandomNet:
             "Pooling", [bottom], f"pooling_param {{ pool: {method} kernel_size: 3 pad: 1 }}"
         )
 
+    def _averaged(self, bottom):
+        return self._add("Pooling", [bottom], "pooling_param { pool: AVE global_pooling: true }")
+
+    def _plain(self, bottom):
+        kind, rest = self._pick(*_SAME_SHAPE)
+        top = self._add(kind, [bottom], rest, in_place=self.rng.random() < 0.4)
+        return self._followers(top, _ACTIVATIONS)
+
+    def _view(self, bottom):
+        """A layer that runs in place on a view changes the blob behind it too."""
+        dims = f"dim: [0, {self.channels[bottom]}, 1, -1]"
+        row = self._add("Reshape", [bottom], f"reshape_param {{ shape {{ {dims} }} }}")
+        return self._followers(self._followers(row, _AFFINES), _ACTIVATIONS)
+
+    def _sliced(self, bottom):
+        name, wide = f"slice{next(self._numbers)}", self._unit(bottom, 16, 1, False)
+        self.text += layer(
+            name, "Slice", wide, f"{name}a {name}b", "slice_param { slice_point: 6 }"
+        )
+        self.channels.update({f"{name}a": 6, f"{name}b": 10})
+        joined = self._add("Concat", [self._unit(f"{name}b", 4), f"{name}a"], channels=10)
+        return self._add("ShuffleChannel", [joined], "shuffle_channel_param { group: 2 }")
+
+    def _split(self, bottom):
+        name = f"split{next(self._numbers)}"
+        self.text += layer(name, "Split", bottom, f"{name}a {name}b")
+        self.channels.update(dict.fromkeys((f"{name}a", f"{name}b"), self.channels[bottom]))
+        operation = self._pick("SUM", "PROD")
+        branches = [self._followers(f"{name}a", _ACTIVATIONS), f"{name}b"]
+        return self._add("Eltwise", branches, f"eltwise_param {{ operation: {operation} }}")
+
+    def _gated(self, bottom):
+        gate = self._add("Sigmoid", [self._averaged(bottom)])
+        if self.rng.random() < 0.5:
+            return self._add("Axpy", [gate, bottom, self._pool(bottom)])
+        return self._add("Scale", [bottom, self._add("Flatten", [gate])], "scale_param { axis: 0 }")
+
     def _inception(self, bottom):
         kinds = (self._unit, self._unit, self._pool, lambda blob: blob)
         parts = [self._pick(*kinds)(bottom) for _ in range(self.rng.integers(2, 4))]
@@ -78,7 +138,22 @@ _AFFINES = [
     ("Scale", "scale_param { bias_term: true }", 0.5),
     ("Bias", "", 0.1),
 ]
+_SAME_SHAPE = [
+    ("Python", f'python_param {{ module: "{__name__}" layer: "Halve" }}'),
+    ("Dropout", ""),
+    ("Dropout", "dropout_param { scale_train: false }"),
+    ("LRN", "lrn_param { local_size: 3 alpha: 0.5 }"),
+    ("LRN", "lrn_param { local_size: 3 alpha: 0.5 norm_region: WITHIN_CHANNEL }"),
+    ("Softmax", ""),
+    ("Softmax", "softmax_param { axis: 2 }"),
+    ("Normalize", "norm_param { across_spatial: false eps: 0.1 }"),
+    ("Normalize", "norm_param { eps: 0.1 }"),
+    ("Interp", "interp_param { zoom_factor: 1 }"),
+    ("Upsample", "upsample_param { scale: 1 }"),
+    ("BN", "bn_param { bn_mode: INFERENCE }"),
+]
 _ACTIVATIONS = [
+    ("ReLU6", "", 0.1),
     ("ReLU", "", 0.5),
     ("ReLU", "relu_param { negative_slope: 0.1 }", 0.15),
     ("PReLU", "", 0.2),
@@ -96,7 +171,7 @@ class RandomScript:
     def run(self, steps):
         actions = [self.forward] * 7 + [self.read] * 3 + [self.write, self.keep, self.keep]
         actions += [self.use_view] * 3 + [self.drop, self.resize, self.partial, self.surgery]
-        actions += [self.backward] * (3 * self.training)
+        actions += [self.backward] * 3 if self.training else [self.interrupt, self.idle]
         self.forward()
         for _ in range(steps):
             self._pick(actions)()
@@ -119,9 +194,27 @@ class RandomScript:
         return name, self.net.blobs[name]
 
     def forward(self):
-        given = {"data": self.rng.normal(size=self.net.blobs["data"].shape)}
+        given = {name: self.rng.normal(size=self.net.blobs[name].shape) for name in self.net.inputs}
         for name, array in self.net.forward(**self._pick([given, {}])).items():
             self._note(f"output {name}", array)
+
+    def idle(self):
+        """Long enough for the blobs that were looked at to be hidden again."""
+        for _ in range(PASSES_KEPT + 1):
+            self.net.forward()
+
+    def interrupt(self):
+        """Ctrl-C in a read changes nothing, and after one in a pass the next pass is right."""
+        (name, blob), moment = self._any_blob(), int(10 ** self.rng.uniform(0, 4))
+        if self.rng.random() < 0.5:
+            run_until(lambda: blob.data, moment)
+            self._note(f"read {name} again", blob.data)
+            return
+        self._reshape_an_input()
+        run_until(self.net.forward, moment)
+        for name in self.net.inputs:  # A layer may have run in place on one.
+            self.net.blobs[name].data[...] = self.rng.normal(size=self.net.blobs[name].shape)
+        self.forward()
 
     def partial(self):
         names = list(self.net.layer_dict)
@@ -169,11 +262,21 @@ class RandomScript:
         del self.views[: self.rng.integers(3)]
 
     def resize(self):
-        # What a view of the old shape shows beyond the new one is left over, and may differ.
-        self.views = [(name, view) for name, view in self.views if name.startswith("parameter")]
-        data = self.net.blobs["data"]
-        data.reshape(self.rng.integers(1, 4), data.shape[1], *self.rng.integers(4, 12, size=2))
-        data.data[...] = self.rng.normal(size=data.shape)
+        name = self._reshape_an_input()
         if self.rng.random() < 0.5:
             self.net.reshape()
+        if name == "other":  # Its layers come last, and the blobs of the others must have lasted.
+            start = next(k for k, bottoms in self.net.bottom_names.items() if name in bottoms)
+            for output, array in self.net.forward(start=start).items():
+                self._note(f"output {output} of the second input's layers", array)
         self.forward()
+
+    def _reshape_an_input(self):
+        # What a view of the old shape shows beyond the new one is left over, and may differ.
+        self.views = [(name, view) for name, view in self.views if name.startswith("parameter")]
+        name = self._pick(self.net.inputs)
+        blob = self.net.blobs[name]
+        batch = blob.shape[0] if len(self.net.inputs) > 1 else self.rng.integers(1, 4)
+        blob.reshape(batch, blob.shape[1], *self.rng.integers(4, 12, size=2))
+        blob.data[...] = self.rng.normal(size=blob.shape)
+        return name

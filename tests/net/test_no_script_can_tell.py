@@ -1,4 +1,4 @@
-"""Random scripts see the same with the planner and SIMD kernels as with neither."""
+"""Random scripts see the same with the compiler and SIMD kernels as with neither."""
 
 import os
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import caffelite
+from caffelite.compile import pieces, program
 from tests.conftest import unoptimized
 from tests.net.prototxt import assert_same_values, make_net
 from tests.net.random_nets import RandomNet, RandomScript
@@ -15,13 +16,19 @@ SEEDS = range(int(os.environ.get("CAFFELITE_TEST_SEEDS", "40")))
 
 def observations(seed, training):
     text = RandomNet(np.random.default_rng(seed), training).text
+    caffelite.set_random_seed(seed)
     net = make_net(text, caffelite.TRAIN if training else caffelite.TEST, seed)
     return RandomScript(net, seed, training).run(steps=25)
 
 
 @pytest.mark.parametrize("training", [False, True], ids=["inference", "training"])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_script_sees_the_same_either_way(seed, training):
+def test_a_script_sees_the_same_either_way(seed, training, monkeypatch):
+    monkeypatch.setattr(program, "poison_dead_values", True)
+    if seed % 2:  # These nets are small, so what counts as large has to be too.
+        monkeypatch.setattr(pieces, "SLICE_BYTES", 2000)
+        monkeypatch.setattr(pieces, "TILE_BYTES", 3000)
+        monkeypatch.setattr(pieces, "MOST_TILE_WORK", 5)
     seen = observations(seed, training)
     with unoptimized():
         expected = observations(seed, training)

@@ -77,6 +77,8 @@ struct matrix_job {
 
 DECLARE_KERNEL(int64_t, packed_floats, (const struct pack_job *job));
 DECLARE_KERNEL(int, pack_filters, (const struct pack_job *job));
+/* For a tile of 0, the inverse: `weights` takes the place of the filters' data, with its steps. */
+DECLARE_KERNEL(void, unpack_filters, (const struct pack_job *job, float *weights));
 
 DECLARE_KERNEL(int, direct_forward, (const struct forward_job *job));
 DECLARE_KERNEL(int, winograd_forward, (const struct forward_job *job));

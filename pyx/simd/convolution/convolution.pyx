@@ -68,6 +68,7 @@ cdef extern from "simd/convolution/separable.h" nogil:
 
     int64_t (*packed_floats[])(const pack_job *job) noexcept nogil
     int (*pack_filters[])(const pack_job *job) noexcept nogil
+    void (*unpack_filters[])(const pack_job *job, float *weights) noexcept nogil
     int (*direct_forward[])(const forward_job *job) noexcept nogil
     int (*winograd_forward[])(const forward_job *job) noexcept nogil
     int (*depthwise_forward[])(const forward_job *job) noexcept nogil
@@ -85,30 +86,55 @@ TILES = {"direct": 0, "depthwise": 0, "winograd2": 2, "winograd4": 4}
 
 
 cdef class PackedFilters(Call):
-    """A call that copies weights into a buffer of its own, in the order that `method` reads them.
+    """A buffer of weights in the order that `method` reads them. Calling it does nothing.
 
-    The weights are (groups, outputs, inputs, height, width), with any strides.
+    The weights have `shape`, which is (groups, outputs, inputs, height, width), and any strides.
     """
 
     cdef pack_job job
     cdef readonly str method
     cdef readonly tuple shape
 
-    def __cinit__(self, weights, str method not None):
-        cdef Py_buffer *buffer = self.hold(weights, "weights", "f", READ)
-        self.method, self.shape = method, weights.shape
+    def __cinit__(self, shape, str method not None):
+        self.method, self.shape = method, tuple(shape)
         self.job.tile = checked_tile(method, self.shape)
-        if any([stride % 4 for stride in weights.strides]):
-            raise UsageError(f"weights with strides {weights.strides} are not aligned")
         cdef Filters *f = &self.job.filters
-        f.data = <float *>buffer.buf
         f.groups, f.outputs, f.inputs, f.height, f.width = self.shape
-        f.group_step, f.output_step, f.input_step, f.y_step, f.x_step = [
-            stride // 4 for stride in weights.strides
-        ]
         if method == "depthwise":
-            join_groups(f)
+            f.groups, f.outputs = 1, f.groups * f.outputs
         self.job.packed = self.aligned_floats(packed_floats[self.isa](&self.job))
+
+    def pack(self, const float[:, :, :, :, :] weights not None):
+        cdef pack_job job = self.job_for(weights)
+        cdef int status
+        with nogil:
+            status = pack_filters[self.isa](&job)
+        if status:
+            raise LimitError("no memory is left to pack weights")
+
+    def unpack(self, float[:, :, :, :, :] weights not None):
+        """Undo the packing of the direct method, bit for bit."""
+        if self.method != "direct":
+            raise UsageError(f"filters packed for {self.method} cannot be unpacked")
+        cdef pack_job job = self.job_for(weights)
+        with nogil:
+            unpack_filters[self.isa](&job, &weights[0, 0, 0, 0, 0])
+
+    cdef pack_job job_for(self, const float[:, :, :, :, :] weights) except *:
+        shape = tuple([weights.shape[axis] for axis in range(5)])
+        strides = [weights.strides[axis] for axis in range(5)]
+        if shape != self.shape:
+            raise ShapeError(f"the weights have shape {shape}, not {self.shape}")
+        cdef pack_job job = self.job
+        cdef Filters *f = &job.filters
+        f.data = &weights[0, 0, 0, 0, 0]
+        if <uintptr_t>f.data % 4 or any([stride % 4 for stride in strides]):
+            raise UsageError(f"weights with strides {strides} are not aligned")
+        f.groups, f.outputs = shape[:2]
+        f.group_step, f.output_step, f.input_step, f.y_step, f.x_step = [s // 4 for s in strides]
+        if self.method == "depthwise":
+            join_groups(f)
+        return job
 
     cdef float *aligned_floats(self, int64_t count) except NULL:
         try:
@@ -117,9 +143,6 @@ cdef class PackedFilters(Call):
             raise LimitError(f"no memory is left to pack weights of shape {self.shape}") from None
         cdef float *start = self.floats(memory, "packed weights", memory.size, WRITE)
         return start + -<uintptr_t>start % 64 // sizeof(float)
-
-    cdef int run(self) noexcept nogil:
-        return pack_filters[self.isa](&self.job)
 
 
 cdef class ForwardCall(Call):

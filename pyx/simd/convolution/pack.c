@@ -108,3 +108,24 @@ int KERNEL(pack_filters)(const struct pack_job *job)
     int64_t panels = job->filters.groups * ceil_div(job->filters.outputs, PANEL_WIDTH);
     return parallel_for(pack_task, job, panels, 0);
 }
+
+static void unpack_filter(const struct filters *f, const float *from, int64_t width, float *to)
+{
+    for (int64_t y = 0; y < f->height; y++)
+        for (int64_t x = 0; x < f->width; x++)
+            for (int64_t i = 0; i < f->inputs; i++, from += width)
+                to[i * f->input_step + y * f->y_step + x * f->x_step] = *from;
+}
+
+void KERNEL(unpack_filters)(const struct pack_job *job, float *weights)
+{
+    const struct filters *f = &job->filters;
+    for (int64_t group = 0; group < f->groups; group++)
+        for (int64_t output = 0; output < f->outputs; output++) {
+            int64_t column = output / PANEL_WIDTH * PANEL_WIDTH;
+            const float *panel =
+                job->packed + (group * round_up(f->outputs, VEC_LANES) + column) * panel_rows(job);
+            unpack_filter(f, panel + output - column, panel_vectors(f->outputs - column) * VEC_LANES,
+                          weights + group * f->group_step + output * f->output_step);
+        }
+}

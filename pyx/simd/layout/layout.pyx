@@ -40,7 +40,7 @@ cdef class Transpose(Call):
         return transpose_batch[self.isa](&self.job)
 
 
-cdef class Copy(Call):
+cdef class CopyBox(Call):
     """dst[...] = src, for arrays of one shape and type: contiguous, or boxes cut from such arrays.
 
     They do not overlap. A box is contiguous but for at most three of its axes.

@@ -5,10 +5,10 @@ import pytest
 
 import caffelite
 from caffelite.core import storage
-from caffelite.net.net import engine_of
 from tests.closeness import assert_close
 from tests.conftest import unoptimized
 from tests.layer_types.forks.alone import set_up
+from tests.net.plans import fused, listing
 from tests.small_nets import inputs, layer, save_random_model
 
 CONV = "convolution_param { num_output: 6 kernel_size: 1 }"
@@ -43,20 +43,18 @@ def test_fusion_changes_no_blob(tmp_path):
     with unoptimized():
         expected = caffelite.Net(*files).forward(caffelite.Net(MOBILE).blobs, x=X)
     net = caffelite.Net(*files)
-    net.forward(x=X)
-    groups = [[node.name for node in g.nodes] for g in engine_of(net).plan.segments[0].groups]
-    for fused in ("a a_bn a_relu", "c c_bn", "d d_relu", "small_bn small_relu"):
-        assert fused.split() in groups
+    net.blobs["x"].data[...] = X
+    assert set(fused(net)) >= {"a a_bn a_relu", "c c_bn", "d d_relu", "small_bn small_relu"}
     for name, values in expected.items():
         assert_close(net.blobs[name].data, values)
 
 
 def test_only_the_input_changes_layout(monkeypatch):
     net, converted = caffelite.Net(MOBILE), []
-    net.forward(x=X)
+    assert not [line for line in listing(net) if line.startswith(("convert", "general"))]
     monkeypatch.setattr(storage.Storage, "_swap", lambda _, copy, *forms: converted.append(copy))
     net.forward(x=X)
-    assert [copy.extent for copy in converted] == [(2, 3, 24)]
+    assert not converted  # The input changes layout as it is copied in.
 
 
 def test_gradients_do_not_depend_on_the_kernels(tmp_path):

@@ -1,0 +1,6 @@
+from collections.abc import Callable, Iterable
+
+class CallSequence:
+    failed_at: int | None
+    def __init__(self, calls: Iterable[Callable[[], object]]) -> None: ...
+    def __call__(self) -> None: ...

@@ -1,0 +1,26 @@
+"""A lock that survives a fork."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+
+
+class Guard:
+    """`lock` is reentrant. A forked child finds it open, whichever thread held it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        _guards.add(self)
+
+
+_guards: weakref.WeakSet[Guard] = weakref.WeakSet()
+
+
+def _open_all() -> None:
+    for guard in _guards:
+        guard.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_open_all)

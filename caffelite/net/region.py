@@ -1,0 +1,182 @@
+"""Region: consecutive pure layers that run as one compiled Program."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from caffelite.compile.arena import Arena
+from caffelite.compile.compiler import Ends, compile_graph
+from caffelite.compile.graph import Graph, Line
+from caffelite.compile.program import Program
+from caffelite.compile.replay import Recording, Replay
+from caffelite.core import context
+from caffelite.core.blob import Blob
+from caffelite.core.storage import Shape, Storage, is_oversized
+from caffelite.errors import DeviceError, LimitError
+from caffelite.net.node import Node
+
+PASSES_KEPT = 8  # A blob that a script has looked at is stored for this many passes.
+_MOST_PROGRAMS = 32  # Enough for the sizes of an image pyramid.
+
+_compute_of = attrgetter("compute")
+
+
+class _Compiled(NamedTuple):
+    program: Program
+    recording: Recording
+    hidden: list[Storage]
+
+
+class Region:
+    """It stores the blobs that something wants, and hides the others until they are asked for."""
+
+    def __init__(self, nodes: Sequence[Node], needed: Collection[Blob]) -> None:
+        """`needed` has the blobs that later layers read, and the net's outputs."""
+        self.nodes = nodes
+        self.lines = [Line(node.layer, node.param, node.vertex.file) for node in nodes]
+        self._blobs: dict[str, Blob] = {}
+        self._inputs: dict[str, Blob] = {}
+        for node in nodes:
+            bottoms = zip(node.param.bottom, node.bottom, strict=True)
+            self._inputs.update((name, blob) for name, blob in bottoms if name not in self._blobs)
+            self._blobs.update(zip(node.param.bottom, node.bottom, strict=True))
+            self._blobs.update(zip(node.param.top, node.top, strict=True))
+        self._params = [blob for node in nodes for blob in node.layer.blobs]
+        self._needed = [blob for blob in self._blobs.values() if blob in needed]
+        self._replay = Replay(self._params)
+        self._visits: dict[Blob, int] = {}  # The pass before which each was last looked at.
+        self._passes = 0
+        self._current: _Compiled | None = None
+        self._checked_at: int | None = None
+        self._forget_programs()
+
+    def _forget_programs(self) -> None:
+        self._programs: dict[object, _Compiled] = {}  # The most recently used comes last.
+        self._arena, self._saved = Arena(), dict[str, Storage]()
+        self._mode = context.mode
+        self._bound_to: object = None
+
+    def forward(self, keep: Collection[Blob] = ()) -> bool:
+        """`keep` will be read afterwards. Returns whether a blob has given up its buffers."""
+        with self._replay.guard.lock:
+            try:
+                program, has_released = self.prepare(keep)
+                program()
+            except (LimitError, DeviceError, MemoryError):
+                self._checked_at = self._current = None
+                self._forget_programs()  # Memory may have run out, so give it back.
+                raise
+        return has_released
+
+    def prepare(self, keep: Collection[Blob] = ()) -> tuple[Program, bool]:
+        """The program for the next pass, and what `forward` returns. The blobs take its shapes."""
+        self._passes += 1
+        current = self._current
+        if (
+            current is not None
+            and self._checked_at == context.now
+            and not (keep or self._visits)
+            and all(map(_compute_of, current.hidden))
+        ):
+            self._replay.arm(current.recording)
+            return current.program, False
+        self._checked_at = None
+        self._note_visits(keep)
+        current = self._current = self._find_or_compile()
+        self._replay.arm(current.recording)
+        stored = [storage for storage in current.hidden if storage.compute != self._replay.reveal]
+        has_released = any(storage.allocated_bytes for storage in stored)
+        # A list, so that all are tried. Another thread may have leased one since it was looked at.
+        if not all([storage.hide(self._replay.reveal) for storage in stored]):  # noqa: C419
+            return self.prepare(keep)
+        self._checked_at = context.now
+        return current.program, has_released
+
+    def _note_visits(self, keep: Collection[Blob]) -> None:
+        """Looks from before the first pass do not count: scripts often print every shape then."""
+        watched = {*(self._current.hidden if self._current else ())}
+        watched.update(blob.data_storage for blob in self._visits)
+        needed = {blob.data_storage for blob in (*self._needed, *self._inputs.values())}
+        for blob in self._blobs.values():
+            storage = blob.data_storage
+            is_wanted = blob in keep or storage.leased or (storage.was_read and storage in watched)
+            if is_wanted and storage not in needed:
+                self._visits[blob] = self._passes
+        for blob in self._visits:
+            blob.data_storage.was_read = False
+        self._visits = {b: at for b, at in self._visits.items() if self._passes - at < PASSES_KEPT}
+
+    def _find_or_compile(self) -> _Compiled:
+        shapes = [blob.shape for blob in (*self._inputs.values(), *self._params)]
+        key = tuple(shapes), frozenset(self._visits)
+        compiled = self._programs.pop(key, None) if self._bound_to == self._memory() else None
+        if compiled is None:
+            compiled = self._compile()
+        else:  # The layers are reshaped only if an eager pass comes to need them.
+            for name, shape in compiled.recording.graph.shapes.items():
+                self._blobs[name].set_shape(shape)
+        self._programs[key] = compiled
+        if len(self._programs) > _MOST_PROGRAMS:
+            del self._programs[next(iter(self._programs))]
+        return compiled
+
+    def _memory(self) -> tuple[object, ...]:
+        """Everything besides shapes that programs are bound to."""
+        storages = [blob.data_storage for blob in (*self._blobs.values(), *self._params)]
+        return context.mode, storages, [*self._saved.values()], self._arena.generation
+
+    def _compile(self) -> _Compiled:
+        for node in self.nodes:
+            node.update_shapes()
+        if self._mode != context.mode:  # The arena may be on another device.
+            self._forget_programs()
+        owners: dict[Storage, str] = {}
+        for name, blob in self._blobs.items():
+            owners.setdefault(blob.data_storage, name)
+        graph = Graph(
+            self.lines,
+            {name: blob.shape for name, blob in self._blobs.items()},
+            {name: owners[blob.data_storage] for name, blob in self._blobs.items()},
+            self.nodes[0].layer.dtype,
+        )
+        inputs = {graph.owners[name]: blob.data_storage for name, blob in self._inputs.items()}
+        wanted = {blob.data_storage for blob in (*self._needed, *self._visits)}.union(
+            inputs.values()
+        )
+        written = {storage: owners[storage] for storage in self._written()}
+        keep = {name: storage for storage, name in written.items() if storage in wanted}
+        hidden = {storage: name for storage, name in written.items() if storage not in wanted}
+        self._saved = {name: self._room_for(name, graph.shapes[name]) for name in inputs}
+        program = compile_graph(graph, Ends(inputs, keep, self._saved), self._arena)
+        if self._bound_to != self._memory():
+            self._programs.clear()
+            self._bound_to = self._memory()
+        recording = Recording(graph, self._saved, WeakKeyDictionary(hidden))
+        return _Compiled(program, recording, list(hidden))
+
+    def _written(self) -> list[Storage]:
+        """The memory of the tops, but for that which a layer only passes on from its bottom."""
+        return [
+            blob.data_storage
+            for node in self.nodes
+            for blob in node.top
+            if not node.layer.shares_bottom_data
+            or blob.data_storage is not node.bottom[0].data_storage
+        ]
+
+    def _room_for(self, name: str, shape: Shape) -> Storage:
+        """Memory for the copy of an input."""
+        fresh, old = Blob(shape, self._blobs[name].dtype).data_storage, self._saved.get(name)
+        if old is None or old.capacity < fresh.capacity or is_oversized(old.nbytes, fresh.nbytes):
+            return fresh
+        return old
+
+
+def can_compile(node: Node) -> bool:
+    """Whether a node may be in a region, as long as no script holds one of its parameters."""
+    layer = node.layer
+    is_static = layer.is_pure and not layer.shapes_depend_on_values
+    return is_static and not node.needs_backward and not any(node.loss_weights)
