@@ -73,9 +73,16 @@ LARGER = [
     case("InnerProduct", "inner_product_param { num_output: 4 axis: 2 }", normal(3, 2, 7)),
     case("InnerProduct", "inner_product_param { num_output: 1 bias_term: false }", normal(1, 7)),
 ]
-DEVICE_CASES = [
-    each for each in CASES if each.type in DEVICE_TYPES and "STOCHASTIC" not in each.settings
-] + LARGER
+
+
+def has_device_kernels(each):
+    """A fork's meaning of a name, or its extra settings, may leave a layer on the host."""
+    layer = each.build(np.float32)[0]
+    is_listed = any(kernel.target is Target.GPU for kernel in layer.kernels)
+    return each.type in VIEWS or (is_listed and getattr(layer, "has_kernels", True))
+
+
+DEVICE_CASES = [*filter(has_device_kernels, CASES), *LARGER]
 
 
 def can_run_in_place(each):

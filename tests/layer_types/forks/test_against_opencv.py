@@ -126,7 +126,9 @@ def test_a_faster_rcnn_as_opencv_ends_it(tmp_path):
         return layer("Convolution", "maps", top, settings)
 
     def dense(top, outputs):
-        return layer("InnerProduct", "pooled", top, f"inner_product_param {{ num_output: {outputs} }}")
+        return layer(
+            "InnerProduct", "pooled", top, f"inner_product_param {{ num_output: {outputs} }}"
+        )
 
     def reshape(bottom, top, *dims):
         return layer("Reshape", bottom, top, f"reshape_param {{ shape {{ dim: {list(dims)} }} }}")
@@ -139,7 +141,9 @@ def test_a_faster_rcnn_as_opencv_ends_it(tmp_path):
     text = inputs(maps=(1, 2, 5, 6), info=(1, 3)) + conv("objectness", 4) + conv("deltas", 8)
     text += layer("Sigmoid", "objectness", "chances")
     text += layer("Proposal", "chances deltas info", "rois best", anchors)
-    text += layer("ROIPooling", "maps rois", "pooled", bins) + dense("moves", 12) + dense("logits", 3)
+    text += (
+        layer("ROIPooling", "maps rois", "pooled", bins) + dense("moves", 12) + dense("logits", 3)
+    )
     text += layer("Softmax", "logits", "classes")
     text += layer("Slice", "rois", "images corners", "slice_param { axis: 1 slice_point: 1 }")
     text += reshape("moves", "offsets", 1, -1) + reshape("classes", "scores", 1, -1)
