@@ -188,6 +188,19 @@ class Storage:
             if self._lease is not None:
                 self._publish()
 
+    def adopt(self, values: Array) -> bool:
+        """Take an array that nothing else uses as the host copy, if it fits and there is none."""
+        flags = values.flags
+        fits = (values.size, values.dtype) == (self.capacity, self.dtype) and values.size > 0
+        if not (fits and flags.c_contiguous and flags.writeable and flags.aligned):
+            return False
+        with _guard.lock:
+            if self._buffers or self._released or self._retained is not None:
+                return False
+            self._buffers[Form.HOST] = values.reshape(-1)
+            self.after_write(HOST)
+            return True
+
     def holds(self, copy: Copy) -> bool:
         """Whether this copy can be read with no conversion."""
         return copy in self._valid

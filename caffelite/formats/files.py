@@ -7,19 +7,21 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 from caffelite.errors import FileError, LimitError, UsageError, located
 from caffelite.formats.file_kinds import HEAD_BYTES, kind_of, mismatch
+from caffelite.formats.file_span import FileSpan
 from caffelite.limits import MAX_FILE_BYTES
 
 __all__ = [
     "StrPath",
     "atomic_write",
     "decode_text",
+    "open_span",
     "read_bytes",
     "read_head",
     "read_text",
@@ -79,6 +81,16 @@ def read_bytes(path: StrPath, what: str, limit: int = MAX_FILE_BYTES) -> bytes:
         if len(data) > limit:
             raise _too_large(data, what, limit)
         return data
+
+
+@contextmanager
+def open_span(path: StrPath, what: str, allocate: Callable[[int], Any]) -> Iterator[FileSpan]:
+    """All of an ordinary file, to be read piece by piece."""
+    with _opened(path, what) as stream:
+        size = os.fstat(stream.fileno()).st_size
+        if size > MAX_FILE_BYTES:
+            raise _too_large(stream.read(HEAD_BYTES), what, MAX_FILE_BYTES)
+        yield FileSpan(stream, 0, size, allocate)
 
 
 def _read_pipe(stream: BinaryIO, limit: int) -> bytes:

@@ -59,6 +59,11 @@ class Chain:
             self._backward.kernel if self._backward else backward,
         )
 
+    def bound_kernel(self) -> str:
+        """The name of the forward kernel that would be bound now."""
+        head = self.nodes[0]
+        return bind_forward(self._site or Site(head.layer, head.bottom, head.top)).kernel
+
     def forward(self) -> None:
         self.nodes[0].run(self._run_forward)
 

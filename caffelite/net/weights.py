@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 
 from caffelite.core.blob import Blob
 from caffelite.core.layer import Layer
+from caffelite.core.storage import aligned_zeros
 from caffelite.errors import ShapeError, located
-from caffelite.formats.files import StrPath, file_name, read_bytes, read_head
+from caffelite.formats.files import StrPath, file_name, open_span, read_bytes, read_head
 from caffelite.formats.hdf5 import is_hdf5, open_hdf5
 from caffelite.logs import logger
 from caffelite.net.weights_binary import binary_layers, save_weights
@@ -48,15 +50,28 @@ def load_weights(
             copies += own
             if any(np.isnan(values.max(initial=0)) for _, values in own):
                 spoiled.append(name)
-    for blob, values in copies:
-        with np.errstate(over="ignore"):  # A double past float32's range becomes inf, as in Caffe.
-            blob.overwrite()[...] = values
+    loaded = {id(blob.data_storage) for blob, _ in copies}
+    _store(copies)
     if spoiled:
         logger.warning(
             "The weights of %s in %s hold NaNs. The run that saved them may have diverged.",
             *(_listed(spoiled), origin),
         )
-    _report_unmatched(layers, stored, {id(blob.data_storage) for blob, _ in copies}, origin)
+    _report_unmatched(layers, stored, loaded, origin)
+
+
+def _store(copies: list[tuple[Blob, NDArray[Any]]]) -> None:
+    """An array that was read from a file becomes its blob's memory, if the blob has none yet."""
+    copies.reverse()
+    adopted: set[int] = set()
+    while copies:  # Each array is let go of before the next blob takes memory.
+        blob, values = copies.pop()
+        owner = id(values if values.base is None else values.base)
+        if owner not in adopted and blob.data_storage.adopt(values):
+            adopted.add(owner)
+            continue
+        with np.errstate(over="ignore"):  # A double past float32's range becomes inf, as in Caffe.
+            blob.overwrite()[...] = values
 
 
 @contextmanager
@@ -74,9 +89,11 @@ def stored_layers(
         if is_hdf5(source if isinstance(source, bytes) else read_head(source, WHAT)):
             with open_hdf5(source, WHAT) as hdf5:
                 yield hdf5_layers(hdf5)
+        elif isinstance(source, bytes):
+            yield binary_layers(source, all_layers)
         else:
-            content = source if isinstance(source, bytes) else read_bytes(source, WHAT)
-            yield binary_layers(content, all_layers)
+            with open_span(source, WHAT, partial(aligned_zeros, dtype=np.uint8)) as span:
+                yield binary_layers(span, all_layers)
 
 
 def _pairs(

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from caffelite.errors import FileError, LimitError, located
-from caffelite.formats.file_kinds import CAFFEMODEL, mismatch
+from caffelite.formats.file_kinds import CAFFEMODEL, HEAD_BYTES, mismatch
+from caffelite.formats.file_span import FileSpan
 from caffelite.formats.files import StrPath, atomic_write
 from caffelite.limits import MAX_FILE_BYTES
 from caffelite.net.weights_types import WHAT, NamedBlobs, StoredArray, StoredLayer
@@ -37,31 +38,32 @@ _V2 = _Layout(LayerParameter.NAME_FIELD_NUMBER, LayerParameter.BLOBS_FIELD_NUMBE
 _LAYOUTS = {NetParameter.LAYERS_FIELD_NUMBER: _V1, NetParameter.LAYER_FIELD_NUMBER: _V2}
 
 
-def binary_layers(content: bytes, all_layers: bool = False) -> list[StoredLayer]:
-    """The layers that have weights, or all. Their arrays are views of `content`."""
+def binary_layers(content: bytes | FileSpan, all_layers: bool = False) -> list[StoredLayer]:
+    """The layers that have weights, or all. No array is read or copied yet."""
+    head = bytes(content[:HEAD_BYTES])
     try:
         layers = [
             _layer(field.payload, _LAYOUTS[field.number])
-            for field in wire.fields(memoryview(content))
+            for field in wire.fields(memoryview(content) if isinstance(content, bytes) else content)
             if field.number in _LAYOUTS and field.wire_type == wire.DELIMITED
         ]
     except DecodeError as error:
-        raise FileError(mismatch(content, WHAT, CAFFEMODEL)) from error
+        raise FileError(mismatch(head, WHAT, CAFFEMODEL)) from error
     with_weights = [layer for layer in layers if layer.arrays]
     # Other messages can pass for a net without weights, as protobuf skips what it does not know.
     # A solverstate, a mean file and an ONNX model have a number where a net has its name.
-    if not with_weights and (not layers or content[0] & 7 != wire.DELIMITED):
-        raise FileError(mismatch(content, WHAT, CAFFEMODEL))
+    if not with_weights and (not layers or head[0] & 7 != wire.DELIMITED):
+        raise FileError(mismatch(head, WHAT, CAFFEMODEL))
     return layers if all_layers else with_weights
 
 
-def _layer(encoded: memoryview, layout: _Layout) -> StoredLayer:
+def _layer(encoded: wire.Encoded, layout: _Layout) -> StoredLayer:
     name, blobs = "", []
     for field in wire.fields(encoded):
         if field.wire_type != wire.DELIMITED:
             continue
         if field.number == layout.name:
-            name = str(field.payload, "utf-8", "replace")
+            name = str(bytes(field.payload), "utf-8", "replace")
         elif field.number == layout.blobs:
             blobs.append(field.payload)
         elif layout is _V1 and field.number == V1LayerParameter.LAYER_FIELD_NUMBER:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from caffelite.errors import FileError, ShapeError, located
 from caffelite.formats.file_kinds import BLOB, mismatch
+from caffelite.formats.file_span import FileSpan
 from caffelite.formats.files import StrPath, read_bytes
 from caffelite.limits import require_blob_shape
 from caffelite.proto import caffe_pb2, wire
@@ -53,21 +54,22 @@ class StoredBlob:
     shape: tuple[int, ...]
     legacy: bool
     """The shape was padded to four axes with leading ones, as all were before 2015."""
-    packed: dict[int, bytes | memoryview]
+    packed: dict[int, wire.Encoded]
     header: BlobProto
     """All but the arrays."""
 
     def array(self, diff: bool = False) -> NDArray[Any]:
-        """A read-only view of the data or the diff, in the precision that it was stored in."""
+        """The data or the diff in its stored precision: a read-only view, or new from a file."""
         content, dtype = self._content(diff)
         if len(content) != math.prod(self.shape) * dtype.itemsize:
             raise ShapeError(
                 f"a stored blob of shape {self.shape} needs {math.prod(self.shape)} "
                 f"{'diff ' * diff}values, but holds {len(content) / dtype.itemsize:.10g}"
             )
-        return np.frombuffer(content, dtype).reshape(self.shape)
+        buffer = content.read() if isinstance(content, FileSpan) else content
+        return np.frombuffer(buffer, dtype).reshape(self.shape)
 
-    def _content(self, diff: bool) -> tuple[bytes | memoryview, np.dtype[Any]]:
+    def _content(self, diff: bool) -> tuple[bytes | wire.Encoded, np.dtype[Any]]:
         floats, doubles, raw = (self.packed.get(home, b"") for home in (_DIFF if diff else _DATA))
         if doubles:
             return doubles, _DOUBLE
@@ -81,11 +83,11 @@ class StoredBlob:
         return raw, _RAW_DTYPES[stated]
 
 
-def decode_blob(encoded: bytes | memoryview) -> StoredBlob:
+def decode_blob(encoded: bytes | wire.Encoded) -> StoredBlob:
     """Raises DecodeError if the bytes are no BlobProto."""
     header = BlobProto()
-    packed: dict[int, bytes | memoryview] = {}
-    for field in wire.fields(memoryview(encoded)):
+    packed: dict[int, wire.Encoded] = {}
+    for field in wire.fields(memoryview(encoded) if isinstance(encoded, bytes) else encoded):
         if field.number in (_DATA.raw, _DIFF.raw) and field.wire_type == wire.DELIMITED:
             packed[field.number] = field.payload  # Of several, protobuf too takes the last.
         elif field.number not in _LISTS:

@@ -11,22 +11,27 @@ from typing import NamedTuple, TypeAlias
 
 from google.protobuf.message import DecodeError
 
+from caffelite.formats.file_span import FileSpan
+
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 _FIXED_SIZES = {FIXED64: 8, FIXED32: 4}
 
 Pieces: TypeAlias = list[bytes | memoryview]
 """An encoded message, as byte strings that are yet to be joined or written."""
 
+Encoded: TypeAlias = memoryview | FileSpan
+"""An encoded message in memory or in a file. Slicing it copies nothing."""
+
 
 class Field(NamedTuple):
     number: int
     wire_type: int
-    payload: memoryview
-    record: memoryview
+    payload: Encoded
+    record: Encoded
     """The whole field, with its tag and length."""
 
 
-def fields(message: memoryview) -> Iterator[Field]:
+def fields(message: Encoded) -> Iterator[Field]:
     """The fields of an encoded message, as views of it. Raises DecodeError."""
     end = 0
     while (first := end) < len(message):
@@ -46,9 +51,9 @@ def fields(message: memoryview) -> Iterator[Field]:
         yield Field(number, wire_type, message[start:end], message[first:end])
 
 
-def _read_varint(message: memoryview, start: int) -> tuple[int, int]:
+def _read_varint(message: Encoded, start: int) -> tuple[int, int]:
     value = 0
-    for index, byte in enumerate(message[start : start + 10]):
+    for index, byte in enumerate(bytes(message[start : start + 10])):
         value |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return value, start + index + 1

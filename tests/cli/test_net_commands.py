@@ -15,7 +15,7 @@ from caffelite.cli import main
 from caffelite.cli.demo import files as demo
 from caffelite.gpu import mode
 from caffelite.net import timing
-from tests.net.prototxt import conv, inputs
+from tests.net.prototxt import conv, inputs, layer
 from tests.solvers.helpers import (
     REGRESSION,
     command,
@@ -207,3 +207,22 @@ def test_the_sample_is_small_and_holds_its_test_images_back():
     assert not {x.tobytes() for x in sample.train_images} & {
         x.tobytes() for x in sample.test_images
     }
+
+
+def test_summary_shows_the_plan(capsys):
+    text = (
+        inputs("data", 1, 2, 6, 6) + conv("a", "data", 8, 1) + layer("re\\033lu", "ReLU", "a", "r")
+    )
+    text += layer("sum", "Eltwise", "a r") + layer("drop", "Dropout", "sum")
+    Path("net").write_text(text)
+    assert command("summary net --plan -phase TRAIN") == 0
+    assert capsys.readouterr().out.splitlines() == [
+        "compiled, 4 layers, with an arena of 2,304 bytes:",
+        "  copy in: -> data (1x2x6x6 float32 channels-last, kept)",
+        "  direct [a]: data -> a (1x8x6x6 float32 channels-last, at 0)",
+        "  pointwise [re\\x1blu]: a -> r (1x8x6x6 float32 channels-last, at 1,152)",
+        '    not fused: "a" has other readers',
+        "  eltwise [sum]: a, r -> sum (1x8x6x6 float32 channels-last, kept)",
+        '    not fused: no kernel of "re\\x1blu" takes it on',
+        "eager, since it is not known to be pure: dropout [drop]",
+    ]

@@ -2,6 +2,7 @@
 
 FLOPs are those of one forward pass, two per multiply-add, in convolutions, inner products and
 recurrent layers. Memory is that of a layer's own tops and parameters, without their gradients.
+Inference stores far fewer tops than that: --plan shows what a forward pass runs and stores.
 """
 
 from __future__ import annotations
@@ -14,14 +15,16 @@ from caffelite.cli.commands._costs import forward_flops, table
 from caffelite.cli.flags import Parser
 from caffelite.core.blob import Blob
 from caffelite.core.layer import Phase
-from caffelite.logs import logger
+from caffelite.logs import logger, printable
 from caffelite.net.engine import Engine
 from caffelite.net.net import engine_of
 from caffelite.net.node import Node
+from caffelite.net.plan_text import describe_plan
 
 
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("model", help="the net definition")
+    parser.add_switch("plan", "show the kernels, the arena and any refused fusions")
     _nets.add_phase_flag(parser, Phase.TEST)
     _nets.add_state_flags(parser)
 
@@ -29,7 +32,11 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Namespace) -> None:
     if args.minloglevel is None:
         logger.setLevel(max(logger.level, logging.WARNING))
-    print(*table(_rows(engine_of(_nets.build_net(args, Phase[args.phase]))), "<<<>>>"), sep="\n")
+    engine = engine_of(_nets.build_net(args, Phase[args.phase]))
+    if args.plan:
+        print(*map(printable, describe_plan(engine)), sep="\n")
+    else:
+        print(*table(_rows(engine), "<<<>>>"), sep="\n")
 
 
 def _rows(engine: Engine) -> list[list[str]]:

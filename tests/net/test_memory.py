@@ -1,0 +1,131 @@
+"""Weights are held once where they can be, and memory goes back after a large input."""
+
+import tracemalloc
+from contextlib import contextmanager, nullcontext
+
+import numpy as np
+import pytest
+
+import caffelite
+from caffelite.compile import arena
+from caffelite.core import storage
+from caffelite.errors import FileError, LimitError
+from caffelite.net import weights
+from tests.conftest import unoptimized
+from tests.net.plans import count_packings
+from tests.net.prototxt import assert_same_values, conv, dense, inputs, make_net
+
+FILLER = 'weight_filler { type: "gaussian" }'
+POINTWISE = inputs("data", 1, 512, 2, 2) + conv("a", "data", 512, 1, FILLER)
+POINTWISE += conv("b", "a", 512, 1, FILLER)
+WEIGHT_BYTES = 2 * 512 * 512 * 4
+DEEP = inputs("x0", 1, 1, 4, 4) + "".join(conv(f"x{i + 1}", f"x{i}", 32, 1) for i in range(4))
+
+
+@contextmanager
+def traced():
+    """Gives a function that returns the bytes in use now, and at the peak."""
+    tracemalloc.start()
+    try:
+        yield tracemalloc.get_traced_memory
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    path, net = tmp_path / "net.caffemodel", make_net(POINTWISE)
+    net.save(path)
+    net.forward()  # Also imports all that a pass needs.
+    return path, net
+
+
+def test_loading_takes_no_more_memory_than_the_weights(tmp_path):
+    text = inputs("data", 1, 2000) + dense("fc", "data", 1000).replace("1000", f"1000 {FILLER}")
+    make_net(text).save(tmp_path / "net")
+    with traced() as memory:
+        net = caffelite.Net(text, tmp_path / "net")
+        assert memory()[1] < 1.1 * net.params["fc"][0].count * 4
+
+
+def test_a_file_that_is_cut_short_while_it_is_read_changes_no_weight(saved, monkeypatch):
+    path, _ = saved
+    net, pairs = make_net(POINTWISE, seed=1), weights._pairs
+    before = net.params["a"][0].data.copy()
+
+    def cutting(*arguments):
+        with path.open("r+b") as file:
+            file.truncate(WEIGHT_BYTES * 3 // 4)
+        return pairs(*arguments)
+
+    monkeypatch.setattr(weights, "_pairs", cutting)
+    with pytest.raises(FileError, match=r'net.caffemodel: layer "b": .*shorter'):
+        net.copy_from(path)
+    np.testing.assert_array_equal(net.params["a"][0].data, before)
+
+
+def test_packed_filters_are_the_only_copy_until_a_script_asks(saved):
+    path, original = saved
+    with traced() as memory:
+        net = caffelite.Net(POINTWISE, path)
+        net.forward()
+        assert memory()[0] < 1.2 * WEIGHT_BYTES
+    for name in "ab":
+        np.testing.assert_array_equal(net.params[name][0].data, original.params[name][0].data)
+    net.params["b"][0].data[...] = 0
+    assert_same_values(net.forward()["b"][0, :, 0, 0], net.params["b"][1].data)
+
+
+def test_nets_that_share_weights_share_packed_filters(saved, monkeypatch):
+    _, first = saved
+    packings = count_packings(monkeypatch)
+    with traced() as memory:
+        second = caffelite.Net(POINTWISE)
+        second.share_with(first)
+        results = second.forward(data=first.blobs["data"].data)
+        assert memory()[1] < 0.2 * WEIGHT_BYTES
+    assert not packings
+    np.testing.assert_array_equal(results["b"], first.blobs["b"].data)
+
+
+def test_a_filler_gives_the_same_values_whenever_they_are_first_needed():
+    def drawn(order):
+        caffelite.set_random_seed(3)
+        net = caffelite.Net(POINTWISE)
+        caffelite.set_random_seed(4)
+        return {name: net.params[name][0].data for name in order}
+
+    np.testing.assert_equal(drawn("ab"), drawn("ba"))
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("fails", [False, True], ids=["large", "too large"])
+def test_after_a_large_input_a_small_one_works_and_the_memory_goes_back(
+    fails, optimize, monkeypatch
+):
+    allocate, budget = storage.aligned_zeros, [2 * 2**20 if fails else 2**30]
+
+    def limited(count, dtype):
+        budget[0] -= (size := count * np.dtype(dtype).itemsize)
+        if budget[0] < 0 and size > 2**19:
+            raise LimitError("out of memory")
+        return allocate(count, dtype)
+
+    monkeypatch.setattr(storage, "_SPARE_BYTES", 2**18)
+    for module in (storage, arena):
+        monkeypatch.setattr(module, "aligned_zeros", limited)
+    net, small = make_net(DEEP), np.ones((1, 1, 4, 4))
+    with traced() as memory, nullcontext() if optimize else unoptimized():
+        expected = net.forward(x0=small)["x4"].copy()
+        net.blobs["x0"].reshape(1, 1, 100, 100)
+        with pytest.raises(LimitError) if fails else nullcontext():
+            net.forward()
+        net.blobs["x0"].reshape(small.shape)
+        np.testing.assert_array_equal(net.forward(x0=small)["x4"], expected)
+        assert memory()[0] < 100 * 100 * 32 * 4 / 2
+
+
+def test_an_input_that_was_too_large_to_fill_can_be_made_small_again():
+    blob = caffelite.Blob(2**30)
+    blob.reshape(3)
+    assert not blob.data.any() and blob.data_storage.allocated_bytes == 12
