@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from caffelite.gpu.mode import set_device, set_gpu_options, set_mode_cpu, set_mode_gpu
     from caffelite.gradient_check import GradientChecker, GradientError
     from caffelite.layer_types import create_layer, layer_type_list, register_layer
+    from caffelite.narrow.calibration import Calibration
     from caffelite.net import Net
     from caffelite.net_spec import NetSpec, layers, params, to_proto
     from caffelite.solvers import (
@@ -67,6 +68,7 @@ _NAMES = {
     "export": "export_onnx",
     "gradient_check": "GradientChecker GradientError",
     "layer_types": "create_layer layer_type_list register_layer",
+    "narrow.calibration": "Calibration",
     "net": "Net",
     "net_spec": "NetSpec layers params to_proto",
     "solvers": "Solver SGDSolver NesterovSolver AdaGradSolver RMSPropSolver AdaDeltaSolver "
@@ -98,6 +100,7 @@ __all__ = [
     "AdamSolver",
     "Blob",
     "CaffeliteError",
+    "Calibration",
     "Classifier",
     "Detector",
     "GradientChecker",

@@ -49,12 +49,15 @@ class Classifier(PictureNet):
         """
         if isinstance(inputs, np.ndarray):
             self._check_for_one_image(inputs.shape)
-        images = (np.atleast_3d(io.resize_image(image, self.image_dims)) for image in inputs)
+        images = map(self._resized, inputs)
         if not oversample:
             return self._predictions(center_crop(image, self.crop_dims) for image in images)
         crops = (crop for image in images for crop in io.oversample([image], self.crop_dims))
         scores = self._predictions(crops)
         return np.asarray(scores.reshape(len(scores) // _CROPS, _CROPS, -1).mean(axis=1))
+
+    def _resized(self, image: ArrayLike) -> NDArray[Any]:
+        return np.atleast_3d(io.resize_image(image, self.image_dims))
 
     def _check_for_one_image(self, shape: tuple[int, ...]) -> None:
         """Its rows would pass for as many narrow grey images."""
@@ -68,3 +71,10 @@ class Classifier(PictureNet):
             raise ShapeError(message)
         if shape[1:] != tuple(self.image_dims):  # For a grey net, it may be what it seems.
             logger.warning("%s", message)
+
+
+def central_batch(classifier: Classifier, image: ArrayLike) -> dict[str, NDArray[np.float32]]:
+    """What `predict` gives the net for one image, without oversampling."""
+    name = classifier.inputs[0]
+    crop = center_crop(classifier._resized(image), classifier.crop_dims)
+    return {name: classifier._prepared(crop, classifier.blobs[name].channels)[np.newaxis]}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from caffelite.compile.arena import DEVICE_ALIGNMENT, HOST_ALIGNMENT, Arena, Lifetime, place
-from caffelite.compile.fusion import fuse
+from caffelite.compile.element_types import fuse_in_precision
 from caffelite.compile.graph import Graph
 from caffelite.compile.lowering import Lowered, lower, needed_for
 from caffelite.compile.ops import Conversion, CopyIn, CopyOut, Op
@@ -16,6 +17,7 @@ from caffelite.compile.value import Value, blob_of, give_value
 from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.storage import HOST, Copy, Form, Storage
+from caffelite.narrow.precision import Precision
 
 
 @dataclass(frozen=True)
@@ -28,14 +30,21 @@ class Ends:
     params: Mapping[Blob, Blob] = field(default_factory=dict)  # Stand-ins for parameters.
 
 
-def compile_graph(graph: Graph, ends: Ends, arena: Arena, *, only_kept: bool = False) -> Program:
+def compile_graph(
+    graph: Graph,
+    ends: Ends,
+    arena: Arena,
+    *,
+    only_kept: bool = False,
+    precision: Precision | None = None,
+) -> Program:
     """With `only_kept`, layers that no kept blob depends on are left out."""
     lowered = lower(graph, ends.params)
     copies_out = _give_homes(lowered, ends)
     kept = {lowered.results[name] for name in ends.keep}
     if only_kept:
         lowered = lowered._replace(ops=needed_for(lowered.ops, kept))
-    looped, pieces, once = _fuse_whole_or_in_pieces(lowered, kept)
+    looped, pieces, once = _fuse_whole_or_in_pieces(lowered, kept, precision)
     listing = _bind_dry(lowered, ends, looped, pieces, [*once, *copies_out])
     _place(listing, arena)
     return Program(listing)
@@ -57,9 +66,10 @@ def _give_homes(lowered: Lowered, ends: Ends) -> list[Op]:
 
 
 def _fuse_whole_or_in_pieces(
-    lowered: Lowered, kept: set[Value]
+    lowered: Lowered, kept: set[Value], precision: Precision | None
 ) -> tuple[Sequence[Op], int, Sequence[Op]]:
     """The ops that run for each piece, the number of pieces, and the ops that run once."""
+    fuse = partial(fuse_in_precision, precision=precision)
     on_cpu = context.mode.device is None
     pieces = find_pieces(lowered.ops, lowered.inputs.values(), kept) if on_cpu else None
     if pieces is None:

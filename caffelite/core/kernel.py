@@ -17,6 +17,7 @@ from caffelite.core.step import Step, copy_step
 
 if TYPE_CHECKING:
     from caffelite.core.layer import Layer
+    from caffelite.narrow.precision import Narrowing
 
 Blobs = Sequence[Blob]
 _L = TypeVar("_L", bound="Layer", covariant=True)
@@ -35,6 +36,7 @@ class Site(Generic[_L]):
     following: tuple[Site[Any], ...] = ()
     written: frozenset[int] = frozenset()  # Bottoms that their producers write into the top.
     propagate_down: Sequence[bool] = ()  # In a backward pass, the bottoms that get a gradient.
+    narrowing: Narrowing | None = None  # Set by the compiler, to run it in a lower precision.
 
     @property
     def below(self) -> Blob | None:
@@ -49,6 +51,7 @@ class Site(Generic[_L]):
 class Target(enum.Enum):
     CPU = (np.dtype(np.float32),)
     GPU = (np.dtype(np.float32), np.dtype(np.float64))
+    NARROW = (np.dtype(np.float32), np.dtype(np.uint8), np.dtype(np.uint16))  # On a CPU.
 
 
 class Kernel(NamedTuple):
@@ -77,7 +80,12 @@ def _candidates(site: Site[Any]) -> Iterator[Kernel]:
     mode, stages = context.mode, site.epilogue.stages
     on_gpu, is_fused = mode.device is not None, bool(stages or site.following)
     # In GPU mode a CPU kernel may stand in, but must not fuse: its neighbours are on the device.
-    usable = {Target.GPU: on_gpu, Target.CPU: mode.optimize and not (on_gpu and is_fused)}
+    is_narrow = any(each.narrowing for each in (site, *site.following))
+    usable = {
+        Target.GPU: on_gpu,
+        Target.CPU: mode.optimize and not (on_gpu and is_fused) and not is_narrow,
+        Target.NARROW: is_narrow,
+    }
     for kernel in type(site.layer).kernels:  # A Python layer may use that name for its own ends.
         if (
             usable[kernel.target]

@@ -20,9 +20,12 @@ from caffelite.dnn import custom_layers
 from caffelite.dnn.outline import Entry, Outline
 from caffelite.dnn.weights import Weights
 from caffelite.errors import CaffeliteError, ShapeError, UsageError, located
+from caffelite.formats.files import StrPath
 from caffelite.logs import logger
+from caffelite.narrow.calibration import Calibration
 from caffelite.net.engine import Engine
 from caffelite.net.net import engine_of
+from caffelite.net.precision import checked_calibration
 from caffelite.proto.caffe_pb2 import BlobShape, LayerParameter, NetParameter
 from caffelite.proto.definitions import LoadedNet, load_net
 
@@ -39,6 +42,7 @@ class Builder:
         self._has_values = set(self._weights.shapes if self._weights else ())  # Layers' names.
         self._assigned: dict[Entry, list[Array]] = {}
         self._net: caffelite.net.Net | None = None
+        self._precision: tuple[str, Calibration | None] | None = None  # Until there is a net.
 
     def engine(self, given: dict[str, Shape]) -> Engine:
         """The first call builds the net, for these input shapes or else for the prototxt's."""
@@ -55,7 +59,21 @@ class Builder:
                 except CaffeliteError:
                     raise error from None
             self._weights, self._assigned = None, {}
+        if self._precision:
+            self._net.set_precision(*self._precision)
+            self._precision = None
         return engine_of(self._net)
+
+    def set_precision(
+        self, name: str, calibration: Calibration | StrPath | None, given: dict[str, Shape]
+    ) -> None:
+        """A calibration is checked at once if the net can be built, and else by the first pass."""
+        checked, self._precision = checked_calibration(name, calibration), None
+        has_shapes = set(self.outline.input_names) <= {*given, *self.outline.stated_shapes}
+        if self._net is not None or (checked and has_shapes):
+            self.engine(given).set_precision(name, checked)
+        else:
+            self._precision = name, checked
 
     def _built(self, shapes: Mapping[str, Shape]) -> caffelite.net.Net:
         net = self._with_weights(shapes)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, overload
 
@@ -19,6 +20,9 @@ from caffelite.dnn.opencv import methods_raise_cv2_error
 from caffelite.dnn.outline import INPUT_LAYER, Entry
 from caffelite.dnn.passes import Passes
 from caffelite.errors import ShapeError, UsageError
+from caffelite.formats.files import StrPath
+from caffelite.narrow.calibration import Calibration
+from caffelite.net.calibrate import calibrate
 from caffelite.net.pass_lock import PassLock
 
 Shapes: TypeAlias = Sequence[int] | Sequence[Sequence[int]]
@@ -130,6 +134,28 @@ class Net:
             if self._passes is None or not self._passes.nanoseconds:
                 return 0, np.zeros(len(self._entries))
             return self._passes.nanoseconds, self._passes.layer_times(self._entries)
+
+    def set_precision(
+        self, precision: str, calibration: Calibration | StrPath | None = None
+    ) -> None:
+        """As `caffelite.Net.set_precision`. It applies when `forward` is asked for an output."""
+        with self._lock.taken(wait=True):
+            self._builder.set_precision(precision, calibration, _shapes_of(self._inputs))
+
+    def calibrate(self, batches: Iterable[Mapping[str, ArrayLike]]) -> Calibration:
+        """As `caffelite.Net.calibrate`. Give each blob as `setInput` would pass it on."""
+        with self._lock.taken(wait=True):
+            rest = iter([batches] if isinstance(batches, Mapping) else batches)
+            named = (self._with_written_names(batch) for batch in rest)
+            first = list(itertools.islice(named, 1))
+            arrays = first[0] if first and isinstance(first[0], Mapping) else {}
+            engine = self._builder.engine({name: np.shape(each) for name, each in arrays.items()})
+            return calibrate(engine, itertools.chain(first, named))
+
+    def _with_written_names(self, batch: Mapping[str, ArrayLike]) -> Mapping[str, ArrayLike]:
+        if not isinstance(batch, Mapping):
+            return batch  # `calibrate` says what is wrong with it.
+        return {self._written_name(name): array for name, array in batch.items()}
 
     def setPreferableBackend(self, backendId: int) -> None:
         """Does nothing."""

@@ -17,6 +17,7 @@ from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import batch_norm as gpu
 from caffelite.layer_types._axes import around, extent, require_axes
+from caffelite.narrow import unweighted as narrow
 from caffelite.proto.caffe_pb2 import LayerParameter
 from caffelite.simd import batch_norm as simd
 
@@ -37,7 +38,7 @@ class BatchNormLayer(Layer):
     runs_in_place = True
     backward_reads_top = False  # It keeps a copy itself, so that it can still fuse; see `kept_top`.
     frozen_params = frozenset({0, 1, 2})
-    kernels = (gpu.STORED, gpu.BATCH, simd.STORED, simd.BATCH)
+    kernels = (gpu.STORED, gpu.BATCH, simd.STORED, simd.BATCH, narrow.AFFINE)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)

@@ -16,6 +16,7 @@ from caffelite.core.storage import Shape
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import parts as gpu
 from caffelite.layer_types._axes import along
+from caffelite.narrow import unweighted as narrow
 from caffelite.proto.caffe_pb2 import ConcatParameter, SliceParameter
 from caffelite.simd import concat as simd
 
@@ -44,7 +45,7 @@ class ConcatLayer(PartitionLayer):
 
     num_bottoms = (1, None)
     num_tops = 1
-    kernels = (gpu.CONCAT, simd.CONCAT)
+    kernels = (gpu.CONCAT, simd.CONCAT, narrow.CONCAT)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         self.axis = _chosen_axis(bottom[0], self.param.concat_param, "concat_dim")

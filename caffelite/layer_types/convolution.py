@@ -15,6 +15,8 @@ from caffelite.core.storage import Array
 from caffelite.errors import ShapeError
 from caffelite.gpu import convolution as gpu
 from caffelite.layer_types._general_convolution import GeneralConvolution
+from caffelite.narrow import separable as narrow_separable
+from caffelite.narrow import weighted as narrow
 from caffelite.simd import convolution as simd
 from caffelite.simd import separable
 
@@ -36,7 +38,7 @@ class ConvolutionLayer(Layer):
     transposed: ClassVar[bool] = False
     reads_settings = _SETTINGS
     is_pure = True
-    kernels = (gpu.KERNEL, simd.KERNEL, separable.KERNEL)
+    kernels = (gpu.KERNEL, simd.KERNEL, separable.KERNEL, narrow.KERNEL, *narrow_separable.KERNELS)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.convolution_param

@@ -15,6 +15,7 @@ from caffelite.core.registry import register
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import elementwise as gpu
+from caffelite.narrow import unweighted as narrow
 from caffelite.proto.caffe_pb2 import EltwiseParameter, LayerParameter
 from caffelite.simd import eltwise as simd
 
@@ -31,7 +32,7 @@ class EltwiseLayer(Layer):
     num_tops = 1
     backward_reads_top = False
     is_pure = True
-    kernels = (gpu.ELTWISE, simd.KERNEL)
+    kernels = (gpu.ELTWISE, simd.KERNEL, narrow.SUM)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)

@@ -14,6 +14,7 @@ from caffelite.core.registry import register
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import inner_product as gpu
+from caffelite.narrow import weighted as narrow
 from caffelite.simd import inner_product as simd
 
 
@@ -27,7 +28,7 @@ class InnerProductLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     is_pure = True
-    kernels = (gpu.KERNEL, simd.KERNEL)
+    kernels = (gpu.KERNEL, simd.KERNEL, narrow.KERNEL)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.inner_product_param

@@ -11,6 +11,7 @@ from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
 from caffelite.gpu import lrn as gpu
 from caffelite.layer_types._axes import along, require_axes
+from caffelite.narrow import unweighted as narrow
 from caffelite.proto.caffe_pb2 import LRNParameter
 from caffelite.simd import lrn as simd
 
@@ -26,7 +27,7 @@ class LRNLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     is_pure = True
-    kernels = (gpu.KERNEL, simd.KERNEL)
+    kernels = (gpu.KERNEL, simd.KERNEL, narrow.LRN)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.lrn_param

@@ -17,6 +17,7 @@ from caffelite.gpu import pooling as gpu
 from caffelite.layer_types._axes import require_axes
 from caffelite.layer_types._axis_pooling import AxisPooling
 from caffelite.layer_types._general_pooling import GeneralPooling
+from caffelite.narrow import unweighted as narrow
 from caffelite.proto.caffe_pb2 import LayerParameter, PoolingParameter
 from caffelite.simd import pooling as simd
 
@@ -49,7 +50,7 @@ class PoolingLayer(Layer):
             *pooling_geometry.EXTENDED_FIELDS,
         )
     )
-    kernels = (gpu.KERNEL, simd.KERNEL)
+    kernels = (gpu.KERNEL, simd.KERNEL, narrow.POOLING)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)

@@ -18,6 +18,7 @@ from caffelite.gpu import rectifiers as gpu
 from caffelite.layer_types._axes import around, require_axes
 from caffelite.layer_types._elementwise import ElementwiseLayer
 from caffelite.layer_types._kept_input import InputKeepingLayer
+from caffelite.narrow import unweighted as narrow
 from caffelite.proto.caffe_pb2 import LayerParameter
 from caffelite.simd import rectifiers as simd
 
@@ -30,7 +31,7 @@ class ReLULayer(ElementwiseLayer):
     """
 
     ceiling = math.inf  # For subclasses: y is at most this.
-    kernels = (gpu.RELU, simd.RELU)
+    kernels = (gpu.RELU, simd.RELU, narrow.ACTIVATION)
 
     def __init__(self, param: LayerParameter) -> None:
         super().__init__(param)
@@ -66,7 +67,7 @@ class PReLULayer(InputKeepingLayer):
     """
 
     num_bottoms = 1
-    kernels = (gpu.PRELU, simd.PRELU)
+    kernels = (gpu.PRELU, simd.PRELU, narrow.ACTIVATION)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         super().configure(bottom, top)

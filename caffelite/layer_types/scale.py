@@ -18,6 +18,7 @@ from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import scale as gpu
 from caffelite.layer_types._axes import extent
 from caffelite.layer_types._kept_input import InputKeepingLayer
+from caffelite.narrow import unweighted as narrow
 from caffelite.proto.caffe_pb2 import BiasParameter, ScaleParameter
 from caffelite.simd import channel_gate
 from caffelite.simd import scale as simd
@@ -68,7 +69,7 @@ class ScaleLayer(InputKeepingLayer):
     """
 
     num_bottoms = (1, 2)
-    kernels = (gpu.SCALE, simd.SCALE, channel_gate.SCALE)
+    kernels = (gpu.SCALE, simd.SCALE, channel_gate.SCALE, narrow.AFFINE)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         super().configure(bottom, top)
@@ -151,7 +152,7 @@ class BiasLayer(Layer):
     runs_in_place = True
     backward_reads_top = False
     is_pure = True
-    kernels = (gpu.BIAS, simd.BIAS)
+    kernels = (gpu.BIAS, simd.BIAS, narrow.AFFINE)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.bias_param

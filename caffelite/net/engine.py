@@ -10,11 +10,14 @@ import numpy as np
 
 import caffelite.layer_types  # noqa: F401 (registers the built-in layers)
 from caffelite.core.blob import Blob
+from caffelite.formats.files import StrPath
 from caffelite.logs import logger
+from caffelite.narrow.calibration import Calibration
 from caffelite.net import debug_info
 from caffelite.net.chain import Chain
 from caffelite.net.graph import build_graph
 from caffelite.net.plan import Plan
+from caffelite.net.precision import NetPrecision
 from caffelite.net.timing import LayerTime, time_layers
 from caffelite.net.wiring import Wiring
 from caffelite.proto.definitions import LoadedNet
@@ -41,10 +44,19 @@ class Engine:
         self.after_backward: list[Callback] = []
         self._everything = range(len(self.nodes))
         self._loss_nodes = [(i, n) for i, n in enumerate(self.nodes) if any(n.loss_weights)]
-        self.plan = Plan(self.nodes, [wiring.blobs[i] for i in wiring.output_ids])
-        self._chains: list[Chain] | None = None  # Of the latest pass, if it was a whole one.
+        self.precision = NetPrecision(self.nodes, loaded, dtype)
+        self.replan()
         size = sum(blob.count for node in self.nodes for blob in node.top) * dtype.itemsize
         logger.info("Memory required for data: %d", size)
+
+    def replan(self) -> None:
+        outputs = [self.wiring.blobs[i] for i in self.wiring.output_ids]
+        self.plan = Plan(self.nodes, outputs, self.precision.current)
+        self._chains: list[Chain] | None = None  # Of the latest pass, if it was a whole one.
+
+    def set_precision(self, name: str, calibration: Calibration | StrPath | None = None) -> None:
+        self.precision.set(name, calibration)
+        self.replan()
 
     def _span(self, first: int, last: int | None) -> range:
         return range(first, len(self.nodes) if last is None else last + 1)
@@ -56,7 +68,10 @@ class Engine:
     def forward(self, first: int = 0, last: int | None = None, keep: Collection[Blob] = ()) -> None:
         """Any blob can be read afterwards, but those in `keep` at no further cost."""
         span, self._chains = self._span(first, last), None
-        if self.before_forward or self.after_forward or self.debug_info:
+        is_observed = bool(self.before_forward or self.after_forward or self.debug_info)
+        if self.precision.current:
+            self.precision.check(is_observed)
+        if is_observed:
             for index in span:
                 self._forward_observed(index)
             return
@@ -74,6 +89,8 @@ class Engine:
     def backward(self, first: int = 0, last: int | None = None) -> None:
         """Run backward from layer `last` down to layer `first`."""
         span = self._span(first, last)
+        if self.precision.suspends_backward:
+            self._return_to_float32()
         observed = self.before_backward or self.after_backward or self.debug_info
         whole = span == self._everything
         chains = self._chains if whole and not observed else None
@@ -86,6 +103,14 @@ class Engine:
             self._backward_observed(index)
         if self.debug_info and whole:
             debug_info.log_norms([learnable.blob for learnable in self.learnable])
+
+    def _return_to_float32(self) -> None:
+        """Backward needs what a forward pass in float32 leaves behind. The data stays as it is."""
+        self.precision.warn("backward passes need float32, so the net has gone back to it")
+        self.set_precision("float32")
+        for index, node in enumerate(self.nodes):
+            if node.bottom:
+                self.plan.forward(range(index, index + 1))
 
     def _follow_reshapes(self, span: range) -> None:
         """A script may have reshaped a blob since forward; no kernel may see sizes that clash."""

@@ -17,7 +17,9 @@ from caffelite.core.storage import Array
 from caffelite.errors import ShapeError, UsageError, located, suggestion
 from caffelite.formats.files import StrPath
 from caffelite.logs import logger
+from caffelite.narrow.calibration import Calibration
 from caffelite.net import batching
+from caffelite.net.calibrate import Batches, calibrate
 from caffelite.net.engine import Callback, Engine
 from caffelite.net.forks import choose_fork
 from caffelite.net.input_watch import InputWatch
@@ -270,6 +272,26 @@ class Net:
             raise UsageError(f"got arrays for {sorted(arrays)}, but the {kind} are {names}")
         blobs = self.blobs
         return [(blobs[k], batching.fit(k, array, blobs[k])) for k, array in arrays.items()]
+
+    # Precision
+
+    def set_precision(
+        self, precision: str, calibration: Calibration | StrPath | None = None
+    ) -> None:
+        """Run whole forward passes in "float32", "bfloat16" or "int8", wherever that is faster.
+
+        int8 needs a calibration, or the path of one. Blobs and weights stay float32.
+        """
+        with self._pass_lock.taken(wait=True):
+            self._engine.set_precision(precision, calibration)
+
+    def calibrate(self, batches: Batches) -> Calibration:
+        """Run on typical data, to find what int8 needs to know. The precision stays as it is.
+
+        `batches` is any iterable of {input name: array}; for a net with a data layer, a count.
+        """
+        with self._pass_lock.taken(wait=True):
+            return calibrate(self._engine, batches)
 
     # Weights
 

@@ -8,14 +8,17 @@ from collections.abc import Collection, Iterator, Sequence
 from caffelite.core import context
 from caffelite.core import storage as storage_module
 from caffelite.core.blob import Blob
+from caffelite.narrow.precision import Precision
 from caffelite.net.chain import Chain, may_follow
 from caffelite.net.node import Node
 from caffelite.net.region import Region, can_compile
 
 
 class Plan:
-    def __init__(self, nodes: Sequence[Node], outputs: Collection[Blob]) -> None:
-        self._nodes = nodes
+    def __init__(
+        self, nodes: Sequence[Node], outputs: Collection[Blob], precision: Precision | None = None
+    ) -> None:
+        self._nodes, self._precision = nodes, precision
         self._last_use = {blob: index for index, node in enumerate(nodes) for blob in node.bottom}
         self._last_use.update(dict.fromkeys(outputs, len(nodes)))
         self._chain_ends = list(range(1, len(nodes) + 1))  # Where a chain from each node must stop.
@@ -90,6 +93,12 @@ class Plan:
             tops = [blob for node in nodes for blob in node.top]
             needed = {blob for blob in tops if self._last_use.get(blob, last) > last}
             computed = (b for node in nodes if not node.layer.shares_bottom_data for b in node.top)
-            if not needed.issuperset(computed):  # With nothing to hide, a chain is as good.
+            # In float32 and with nothing to hide, a chain is as good.
+            if self._precision or not needed.issuperset(computed):
                 old = self._regions.get(start)
-                yield start, old if old and len(old.nodes) == len(nodes) else Region(nodes, needed)
+                yield (
+                    start,
+                    old
+                    if old and len(old.nodes) == len(nodes)
+                    else Region(nodes, needed, self._precision),
+                )

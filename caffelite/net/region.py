@@ -16,6 +16,7 @@ from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.storage import Shape, Storage, is_oversized
 from caffelite.errors import DeviceError, LimitError
+from caffelite.narrow.precision import Precision
 from caffelite.net.node import Node
 
 PASSES_KEPT = 8  # A blob that a script has looked at is stored for this many passes.
@@ -33,9 +34,11 @@ class _Compiled(NamedTuple):
 class Region:
     """It stores the blobs that something wants, and hides the others until they are asked for."""
 
-    def __init__(self, nodes: Sequence[Node], needed: Collection[Blob]) -> None:
+    def __init__(
+        self, nodes: Sequence[Node], needed: Collection[Blob], precision: Precision | None
+    ) -> None:
         """`needed` has the blobs that later layers read, and the net's outputs."""
-        self.nodes = nodes
+        self.nodes, self._precision = nodes, precision
         self.lines = [Line(node.layer, node.param, node.vertex.file) for node in nodes]
         self._blobs: dict[str, Blob] = {}
         self._inputs: dict[str, Blob] = {}
@@ -150,7 +153,9 @@ class Region:
         keep = {name: storage for storage, name in written.items() if storage in wanted}
         hidden = {storage: name for storage, name in written.items() if storage not in wanted}
         self._saved = {name: self._room_for(name, graph.shapes[name]) for name in inputs}
-        program = compile_graph(graph, Ends(inputs, keep, self._saved), self._arena)
+        program = compile_graph(
+            graph, Ends(inputs, keep, self._saved), self._arena, precision=self._precision
+        )
         if self._bound_to != self._memory():
             self._programs.clear()
             self._bound_to = self._memory()

@@ -35,9 +35,9 @@ class Correlation:
         steps = [max(stride, spread) for stride, _, _, spread in self.slides]
         if kernel not in ([3, 3], [5, 5]) or max(steps) > 1:
             return "direct"
-        return min(("direct", "winograd2", "winograd4"), key=self._cost)
+        return min(("direct", "winograd2", "winograd4"), key=self.cost)
 
-    def _cost(self, method: str) -> float:
+    def cost(self, method: str) -> float:
         """Of one group. The direct kernel is the case of one-pixel tiles with no transforms."""
         _, outputs, inputs, kernel, _ = self.filters
         tile = TILES[method] or 1

@@ -41,6 +41,15 @@ static inline unsigned cpu_features(void) { return FEATURE_NEON; }
 static inline unsigned cpu_features(void) { return 0; }
 #endif
 
+static inline int cpu_is_amd(void)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd");
+#else
+    return 0;
+#endif
+}
+
 /* Whether the kernels were built for `isa`, and can run. */
 static inline int isa_is_supported(enum isa isa)
 {

@@ -16,6 +16,7 @@ cdef extern from "runtime/isa.h":
         void *shared_scratch
     bint isa_is_supported(Isa isa)
     unsigned cpu_features()
+    bint cpu_is_amd()
     unsigned features_within(Isa isa)
 
 cdef extern from "runtime/thread_state.h":
@@ -73,3 +74,7 @@ def isa():
 def feature_bits():
     """Those of `enum feature` that this CPU has and the chosen instruction set allows."""
     return features & features_within(shared.isa)
+
+
+def is_amd():
+    return cpu_is_amd()

@@ -67,6 +67,7 @@ EPILOGUES = [
     {"float_input", "leaky"},
     {"float_input", "window", "relu"},
     {"float_output", "residual", "relu", "window"},
+    {"float_output", "relu", "window"},
     {"float_residual"},
 ]
 

@@ -10,8 +10,12 @@ from caffelite.core.layer import Phase
 from caffelite.errors import UsageError
 from caffelite.gpu import mode
 from caffelite.logs import logger
+from caffelite.narrow.calibration import Calibration
+from caffelite.narrow.precision import NAMES
 from caffelite.net import Net
 from caffelite.net.forks import FORKS
+from caffelite.net.net import engine_of
+from caffelite.net.precision import for_present_weights
 
 ALL_GPUS: list[int] = []
 
@@ -40,8 +44,32 @@ def add_state_flags(parser: Parser) -> None:
     )
 
 
-def add_phase_flag(parser: Parser, default: Phase) -> None:
-    parser.add_argument("--phase", choices=[each.name for each in Phase], default=default.name)
+def add_phase_flag(parser: Parser, default: Phase | None, help: str | None = None) -> None:
+    names = [each.name for each in Phase]
+    parser.add_argument(
+        "--phase", choices=names, default=None if default is None else default.name, help=help
+    )
+
+
+def add_precision_flags(parser: Parser) -> None:
+    parser.add_argument("--precision", choices=NAMES, help="of inference (default: float32)")
+    parser.add_argument("--calibration", metavar="FILE", help="for int8, which it implies")
+
+
+def wants_lower_precision(args: Namespace) -> bool:
+    return args.precision not in (None, "float32") or args.calibration is not None
+
+
+def use_precision(net: Net, args: Namespace, *, has_weights: bool = True) -> None:
+    """A net that is only timed or described needs no weights, so then any will do."""
+    if args.precision == "int8" and args.calibration is None:
+        raise UsageError("-precision int8 needs -calibration FILE, from `caffelite calibrate`")
+    if not wants_lower_precision(args):
+        return
+    calibration = None if args.calibration is None else Calibration.load(args.calibration)
+    if calibration and not has_weights:
+        calibration = for_present_weights(calibration, engine_of(net).nodes)
+    net.set_precision(args.precision or "int8", calibration)
 
 
 def use_device(gpus: list[int] | None, local_rank: int = 0) -> None:

@@ -3,6 +3,7 @@
 FLOPs are those of one forward pass, two per multiply-add, in convolutions, inner products and
 recurrent layers. Memory is that of a layer's own tops and parameters, without their gradients.
 Inference stores far fewer tops than that: --plan shows what a forward pass runs and stores.
+With a lower precision, a further column shows the kernel that each layer gets on this CPU.
 """
 
 from __future__ import annotations
@@ -26,17 +27,34 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("model", help="the net definition")
     parser.add_switch("plan", "show the kernels, the arena and any refused fusions")
     _nets.add_phase_flag(parser, Phase.TEST)
+    _nets.add_precision_flags(parser)
     _nets.add_state_flags(parser)
 
 
 def run(args: Namespace) -> None:
     if args.minloglevel is None:
         logger.setLevel(max(logger.level, logging.WARNING))
-    engine = engine_of(_nets.build_net(args, Phase[args.phase]))
+    net = _nets.build_net(args, Phase[args.phase])
+    _nets.use_precision(net, args, has_weights=False)
+    engine = engine_of(net)
     if args.plan:
         print(*map(printable, describe_plan(engine)), sep="\n")
+    elif _nets.wants_lower_precision(args):
+        rows = zip(_rows(engine), ["Kernel", *_kernels(engine), ""], strict=True)
+        print(*table([[*row, kernel] for row, kernel in rows], "<<<>>><"), sep="\n")
     else:
         print(*table(_rows(engine), "<<<>>>"), sep="\n")
+
+
+def _kernels(engine: Engine) -> list[str]:
+    """Each layer's, if it is compiled. Nothing is run."""
+    names = {}
+    for region in engine.plan.regions().values():
+        program, _ = region.prepare()
+        for access, kernel in zip(program.listing.accesses, program.kernels, strict=True):
+            for index, line in enumerate(lines := access.op.lines):
+                names[line.layer] = f"in {lines[0].param.name}" if index else kernel
+    return [names.get(node.layer, "") for node in engine.nodes]
 
 
 def _rows(engine: Engine) -> list[list[str]]:

@@ -19,6 +19,7 @@ def add_arguments(parser: Parser) -> None:
         "--weights", required=True, type=comma_list, metavar="FILE", help="the caffemodel to score"
     )
     parser.add_argument("--iterations", type=positive_int, default=50, metavar="N", help="batches")
+    _nets.add_precision_flags(parser)
     _nets.add_gpu_flag(parser)
     _nets.add_state_flags(parser)
 
@@ -30,6 +31,7 @@ def run(args: Namespace) -> None:
     net = _nets.build_net(args, Phase.TEST)
     for weights in args.weights:
         net.copy_from(weights)
+    _nets.use_precision(net, args)
     logger.info("Running for %d iterations.", args.iterations)
     evaluation = scores.Evaluation(net)
     for batch in progress(range(args.iterations), "batches"):

@@ -24,26 +24,31 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--model", required=True, metavar="FILE", help="the net definition")
     parser.add_argument("--weights", metavar="FILE", help="a caffemodel (default: the fillers)")
     parser.add_argument("--iterations", type=positive_int, default=50, metavar="N", help="passes")
-    _nets.add_phase_flag(parser, Phase.TRAIN)
+    _nets.add_phase_flag(parser, None, "default: TRAIN, or with a lower precision TEST")
+    _nets.add_precision_flags(parser)
     _nets.add_gpu_flag(parser)
     _nets.add_state_flags(parser)
 
 
 def run(args: Namespace) -> None:
     _nets.use_device(args.gpu)
-    net = _nets.build_net(args, Phase[args.phase])
+    phase = args.phase or ("TEST" if _nets.wants_lower_precision(args) else "TRAIN")
+    net = _nets.build_net(args, Phase[phase])
     if args.weights:
         net.copy_from(args.weights)
     engine = engine_of(net)
     _make_resident(engine)
+    _nets.use_precision(net, args, has_weights=bool(args.weights))
+    backward = not engine.precision.suspends_backward
     logger.info("Performing Forward")
     engine.forward()
     logger.info("Initial loss: %g", engine.loss())
-    logger.info("Performing Backward")
-    engine.backward()
+    if backward:
+        logger.info("Performing Backward")
+        engine.backward()
     logger.info("*** Benchmark begins ***")
     logger.info("Testing for %d iterations.", args.iterations)
-    times = engine.profile(args.iterations, backward=True)
+    times = engine.profile(args.iterations, backward)
     _log_as_caffe(times, args.iterations)
     logger.info("*** Benchmark ends ***")
     print(*table(_rows(times, any(n.needs_backward for n in engine.nodes)), "<<<>><>>"), sep="\n")

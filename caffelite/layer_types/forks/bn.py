@@ -17,6 +17,7 @@ from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
 from caffelite.layer_types._axes import around
 from caffelite.layer_types.forks._common import channel_count, require_between
+from caffelite.narrow import unweighted as narrow
 from caffelite.proto.caffe_pb2 import BNParameter, LayerParameter
 from caffelite.simd import batch_norm as simd
 
@@ -57,7 +58,7 @@ class BNLayer(Layer):
     uses_batch: bool
     eps: float
     scale_and_shift_indices = 0, 1
-    kernels = (simd.BN_STORED, simd.BN_BATCH)
+    kernels = (simd.BN_STORED, simd.BN_BATCH, narrow.AFFINE)
 
     def stored_statistics(self) -> tuple[Array, Array]:
         """The mean and the variance, for a layer that does not use the batch's."""

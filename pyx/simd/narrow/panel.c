@@ -17,6 +17,9 @@ typedef sum_vec tile_sums[TILE_ROWS][PANEL_VECTORS];
 #define PIN(vector) __asm__ volatile("" : "+w"(vector))
 #endif
 
+/* The commonest epilogues never leave the registers. */
+enum finish { NARROW, NARROW_WITH_RESIDUAL, AS_FLOATS, IN_MEMORY };
+
 /* All that the tiles of one panel share. */
 struct strip {
     vec scale[PANEL_VECTORS], shift[PANEL_VECTORS], residual_scale[PANEL_VECTORS], floor;
@@ -29,7 +32,7 @@ struct strip {
     int64_t output_step, residual_step;
     uintptr_t ahead; /* Where prefetching has got to. It may run past the end of the weights. */
     int64_t ahead_step;
-    bool in_registers;
+    enum finish finish;
 };
 
 INLINE void prefetch_to_l2(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
@@ -66,7 +69,7 @@ INLINE void accumulate(int rows, int vectors, tile_sums sums, struct strip *s, i
         UNROLL for (int v = 0; v < vectors; v++) PIN(sums[r][v]);
 }
 
-INLINE void finish_in_registers(int rows, int vectors, bool residual, tile_sums sums,
+INLINE void finish_narrow(int rows, int vectors, bool residual, tile_sums sums,
                                 const struct strip *s, int64_t pixel)
 {
     int64_t columns = HAS_BYTE_MASKS ? s->panel.columns : vectors * VEC_LANES;
@@ -89,6 +92,20 @@ INLINE void finish_in_registers(int rows, int vectors, bool residual, tile_sums 
     }
 }
 
+INLINE void finish_as_floats(int rows, int vectors, tile_sums sums, const struct strip *s,
+                             int64_t pixel)
+{
+    int64_t columns = HAS_BYTE_MASKS ? s->panel.columns : vectors * VEC_LANES;
+    int64_t output_step = s->output_step;
+    char *to = s->output + pixel * output_step;
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int v = 0; v < vectors; v++) {
+            vec value = vec_max(s->floor, sum_as_floats(sums[r][v]) * s->scale[v] + s->shift[v]);
+            int64_t count = v + 1 < vectors ? VEC_LANES : columns - v * VEC_LANES;
+            store_first_bytes(to + r * output_step + v * VEC_BYTES, (ivec)value, 4 * count, VEC_BYTES);
+        }
+}
+
 INLINE void finish_in_memory(int rows, int vectors, tile_sums sums, const struct strip *s,
                              int64_t pixel)
 {
@@ -105,12 +122,14 @@ INLINE void convolve_tile(int rows, int vectors, struct strip *s, int64_t pixel)
 {
     tile_sums sums;
     accumulate(rows, vectors, sums, s, pixel);
-    if (!s->in_registers || pixel + rows > s->pixels.count)
+    if (s->finish == IN_MEMORY || pixel + rows > s->pixels.count)
         finish_in_memory(rows, vectors, sums, s, pixel);
-    else if (s->residual)
-        finish_in_registers(rows, vectors, true, sums, s, pixel);
+    else if (s->finish == NARROW)
+        finish_narrow(rows, vectors, false, sums, s, pixel);
+    else if (s->finish == NARROW_WITH_RESIDUAL)
+        finish_narrow(rows, vectors, true, sums, s, pixel);
     else
-        finish_in_registers(rows, vectors, false, sums, s, pixel);
+        finish_as_floats(rows, vectors, sums, s, pixel);
 }
 
 INLINE void convolve_tiles(int vectors, struct strip *s)
@@ -130,13 +149,21 @@ INLINE void convolve_tiles(int vectors, struct strip *s)
     }
 TILES_OF(1) TILES_OF(2) TILES_OF(3) TILES_OF(4)
 
+static enum finish finish_for(const struct narrow_convolution *job, int64_t columns)
+{
+    const struct tensor *residual = &job->epilogue.residual;
+    if (job->epilogue.activation == LEAKY || (!HAS_BYTE_MASKS && columns % VEC_LANES))
+        return IN_MEMORY;
+    if (residual->data)
+        return residual->narrow && job->output.narrow ? NARROW_WITH_RESIDUAL : IN_MEMORY;
+    return job->output.narrow ? NARROW : AS_FLOATS;
+}
+
 static void load_epilogue(struct strip *s)
 {
     const struct narrow_epilogue *e = &s->job->epilogue;
     const struct tensor *output = &s->job->output, *residual = &e->residual;
-    s->in_registers = output->narrow && e->activation != LEAKY &&
-                      (!residual->data || residual->narrow) &&
-                      (HAS_BYTE_MASKS || s->panel.columns % VEC_LANES == 0);
+    s->finish = finish_for(s->job, s->panel.columns);
     s->output = address_in(output, s->pixels.first, s->panel.channel);
     s->output_step = output->pixel_step;
     s->residual = residual->data ? address_in(residual, s->pixels.first, s->panel.channel) : NULL;

@@ -1,0 +1,60 @@
+"""Whether a layer is faster narrow. Costs are in float32 multiply-adds, as in `Correlation`."""
+
+from __future__ import annotations
+
+import math
+
+from caffelite._kernels import runtime
+from caffelite._kernels.narrow import Variant
+from caffelite.simd.convolution_method import Correlation
+
+# Multiply-adds in the time of one in float32, with vectors of the same width. Those of the AVX2
+# and AVX-512 kernels are measured; the others follow from counting instructions.
+_SPEEDS = {
+    "int8_avx2": 1.6,
+    "int8_avxvnni": 3.5,
+    "int8_avx512vnni": 3.8,
+    "int8_neon": 0.9,
+    "int8_neondot": 3.0,
+    "bfloat16_avx2": 0.6,
+    "bfloat16_avx512bf16": 2.0,
+    "bfloat16_neon": 0.6,
+}
+_LANES = 8  # As `Correlation` counts them.
+_BYTE_COST = 3  # Per byte of weights that comes from memory. It overlaps with the arithmetic.
+_LEAST_GAIN = 1.1  # Below it, an estimate cannot tell a gain from a loss.
+_WINOGRAD_SLACK = 1.2  # Its products are smaller, and run further from the peak.
+_ROUNDING_COST = 8  # Per output.
+_RAGGED_COST = 200  # Per pixel whose last vector is not full, without AVX-512's masks.
+_WIDENING_COST = 20  # Per value that narrow neighbours would have to store and fetch in float32.
+
+
+def speed(variant: Variant) -> float:
+    if variant.name == "bfloat16_avx512bf16" and not runtime.is_amd():
+        return 0.9  # Not measured. Intel's cores run no more bfloat16 products than float32 ones.
+    is_half_as_wide = runtime.isa() == "avx512" and "avx512" not in variant.name
+    return _SPEEDS[variant.name] / (2 if is_half_as_wide else 1)
+
+
+def pays(variant: Variant, sizes: Correlation, *, has_winograd: bool, widened: int = 0) -> bool:
+    """`widened` counts the values that the layer would turn to float32 by staying in it."""
+    gain = speed(variant)
+    method = sizes.best_method() if has_winograd else "direct"
+    if method == "depthwise":
+        return gain > _LEAST_GAIN
+    wide = sizes.filters[0] * sizes.cost(method) * (1 if method == "direct" else _WINOGRAD_SLACK)
+    if gain > _LEAST_GAIN:
+        wide += widened * _WIDENING_COST
+    return _narrow_cost(variant, sizes) * _LEAST_GAIN < wide
+
+
+def _narrow_cost(variant: Variant, sizes: Correlation) -> float:
+    groups, outputs, inputs, height, width = sizes.filters
+    element_bytes = 1 if variant.format == "B" else 2
+    pixels, word = math.prod(sizes.output[:3]), 4 // element_bytes
+    # Small groups are joined, and then fill their words.
+    row = width * inputs if groups > 1 else math.ceil(width * inputs / word) * word
+    weights = groups * height * row * math.ceil(outputs / _LANES) * _LANES
+    is_ragged = groups * outputs % _LANES and "avx512" not in variant.name
+    rounding = groups * outputs * _ROUNDING_COST + (_RAGGED_COST if is_ragged else 0)
+    return weights * max(pixels / speed(variant), _BYTE_COST * element_bytes) + pixels * rounding

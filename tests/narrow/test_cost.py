@@ -1,0 +1,50 @@
+"""Which layers the cost model gives to the narrow kernels."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from caffelite._kernels import runtime
+from caffelite.narrow import cost
+from caffelite.simd.convolution_method import Correlation
+from tests.narrow.nets import kernels, unit
+from tests.net.prototxt import conv, inputs, layer, make_net
+
+LAYERS = {
+    "1x1": ((1, 256, 256, 1, 1), (1, 28, 28, 256)),
+    "3x3": ((1, 256, 256, 3, 3), (1, 56, 56, 256)),
+    "depthwise": ((256, 1, 1, 3, 3), (1, 28, 28, 256)),
+    "one-row": ((1, 4096, 4096, 1, 1), (1, 1, 1, 4096)),
+    "many-rows": ((1, 4096, 4096, 1, 1), (256, 1, 1, 4096)),
+}
+
+
+@pytest.mark.parametrize(
+    ("isa", "is_amd", "variant", "narrow"),
+    [
+        ("avx512", True, "int8_avx512vnni", "1x1 3x3 depthwise one-row many-rows"),
+        ("avx512", True, "bfloat16_avx512bf16", "1x1 depthwise one-row many-rows"),
+        ("avx512", False, "bfloat16_avx512bf16", "one-row"),
+        ("avx512", False, "int8_avx2", "one-row"),
+        ("avx2", True, "int8_avx2", "1x1 depthwise one-row many-rows"),
+        ("avx2", True, "bfloat16_avx2", "one-row"),
+    ],
+)
+def test_only_layers_that_gain_are_narrow(isa, is_amd, variant, narrow, monkeypatch):
+    monkeypatch.setattr(runtime, "isa", lambda: isa)
+    monkeypatch.setattr(runtime, "is_amd", lambda: is_amd)
+    stand_in = SimpleNamespace(name=variant, format="B" if "int8" in variant else "H")
+    sizes = {name: Correlation(f, [(1, 0, 1, 1)] * 2, y, False) for name, (f, y) in LAYERS.items()}
+    assert [n for n in LAYERS if cost.pays(stand_in, sizes[n], has_winograd=True)] == narrow.split()
+
+
+def test_a_winograd_layer_goes_narrow_rather_than_widen_a_concat(monkeypatch):
+    monkeypatch.setattr(cost, "speed", lambda variant: 2.0)
+    fire = inputs("x", 1, 64, 16, 16) + unit("squeeze", "x", 48, 1) + unit("wide", "squeeze", 96)
+    joined = unit("side", "squeeze", 96, 1) + layer("all", "Concat", "side wide")
+    found = []
+    for text in (fire + joined + conv("y", "all", 64, 1), fire + conv("y", "wide", 96)):
+        net = make_net(text)
+        net.set_precision("bfloat16")
+        found.append(kernels(net)["wide"])
+    assert found == ["bfloat16 direct", "winograd4"]
