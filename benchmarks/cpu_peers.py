@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -47,14 +48,30 @@ class Job:
         if not self.training:
             caffelite.export_onnx(definition, self.file("caffemodel"), self.file("onnx"))
 
+    def quantize(self) -> None:
+        """ONNX Runtime's static quantization, per channel, which OpenVINO reads too."""
+        from onnxruntime import quantization
+
+        with np.load(self.file("npz")) as arrays:
+            samples = iter([{"data": arrays["data"]}])
+        quantization.quantize_static(
+            self.file("onnx"),
+            self.file("int8.onnx"),
+            SimpleNamespace(get_next=lambda: next(samples, None)),
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
+
     def load(self) -> caffelite.Net:
         return caffelite.Net(self.file("prototxt"), self.file("caffemodel"), caffelite.TEST)
 
 
-def load_caffelite(job: Job, data: Any, labels: Any) -> Step:
+def load_caffelite(job: Job, data: Any, labels: Any, precision: str = "float32") -> Step:
     caffelite.set_num_threads(job.threads)
     if not job.training:
         net = job.load()
+        calibration = net.calibrate([{"data": data}]) if precision == "int8" else None
+        net.set_precision(precision, calibration)
         return lambda: net.forward(data=data)["logits"]
     definition = nets.with_loss(nets.NETS[job.net](job.batch, job.size))
     settings = SolverParameter(net_param=definition, base_lr=1e-7, momentum=0.9, lr_policy="fixed")
@@ -80,7 +97,7 @@ def load_torch(job: Job, data: Any, labels: Any, channels_last: bool = False) ->
     return partial(net.train_step, data, labels) if job.training else partial(net.forward, data)
 
 
-def load_onnxruntime(job: Job, data: Any, labels: Any) -> Step:
+def load_onnxruntime(job: Job, data: Any, labels: Any, model: str = "onnx") -> Step:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -88,23 +105,23 @@ def load_onnxruntime(job: Job, data: Any, labels: Any) -> Step:
     options.intra_op_num_threads = job.threads
     # The exported batch axis is free; a fixed one lets the runtime plan ahead.
     options.add_free_dimension_override_by_name("batch", job.batch)
-    session = onnxruntime.InferenceSession(job.file("onnx"), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(job.file(model), options, ["CPUExecutionProvider"])
     return lambda: session.run(None, {"data": data})[0]
 
 
-def load_openvino(job: Job, data: Any, labels: Any) -> Step:
+def load_openvino(job: Job, data: Any, labels: Any, model: str = "onnx", hint: str = "f32") -> Step:
     sys.modules["openvino.tools.ovc"] = None  # Its model converter would send telemetry.
     import openvino
 
     core = openvino.Core()
-    model = core.read_model(job.file("onnx"))
-    model.reshape(list(data.shape))
+    network = core.read_model(job.file(model))
+    network.reshape(list(data.shape))
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": hint,
         "INFERENCE_NUM_THREADS": job.threads,
     }
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
     return lambda: request.infer([data], share_inputs=True, share_outputs=True)[0]
 
 
@@ -145,9 +162,25 @@ TRAINERS = {
     "PyTorch": load_torch,
     "PyTorch NHWC": partial(load_torch, channels_last=True),
 }
-LOADERS = TRAINERS | {
+FLOAT32 = TRAINERS | {
     "OpenVINO": load_openvino,
     "ONNX Runtime": load_onnxruntime,
     "ncnn": load_ncnn,
     "OpenCV": load_opencv,
+}
+# Each table begins with caffelite in float32, which the others' errors are measured from.
+BY_PRECISION = {
+    "float32": FLOAT32,
+    "bfloat16": {
+        "caffelite": load_caffelite,
+        "caffelite bfloat16": partial(load_caffelite, precision="bfloat16"),
+        "OpenVINO": load_openvino,
+        "OpenVINO bfloat16": partial(load_openvino, hint="bf16"),
+    },
+    "int8": {
+        "caffelite": load_caffelite,
+        "caffelite int8": partial(load_caffelite, precision="int8"),
+        "OpenVINO int8": partial(load_openvino, model="int8.onnx"),
+        "ONNX Runtime int8": partial(load_onnxruntime, model="int8.onnx"),
+    },
 }
