@@ -44,14 +44,14 @@ class Passes:
         """
         start, nodes = time.perf_counter_ns(), self._engine.nodes
         self._feed(inputs)
-        # Only the whole plan has every fusion, so the net's outputs are worth running it all.
+        # Only a whole pass is compiled, so the net's outputs are worth running it all.
         stops = {max(len(nodes) - 1 if e.is_output else e.node_index for e in wanted)}
         stops.update(e.node_index for e in wanted if nodes[e.node_index].layer.copied_tops)
         first, results = 0, {}
         for stop in sorted(stops):
             due = {e: tops_of(nodes[e.node_index], e)[tops] for e in wanted}
             due = {e: blobs for e, blobs in due.items() if first <= e.node_index <= stop}
-            self._engine.forward(first, stop)
+            self._engine.forward(first, stop, keep=[b for blobs in due.values() for b in blobs])
             for entry, blobs in due.items():
                 results[entry] = tuple(as_mat(blob.read()) for blob in blobs)
             first = stop + 1

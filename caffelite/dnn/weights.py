@@ -13,7 +13,8 @@ from caffelite.core.blob import Blob
 from caffelite.core.layer import Layer
 from caffelite.core.storage import Array, Shape
 from caffelite.dnn.opencv import raises_cv2_error
-from caffelite.errors import FileError, located
+from caffelite.errors import DataError, FileError, located
+from caffelite.formats.file_kinds import CAFFEMODEL, mismatch
 from caffelite.formats.files import StrPath, atomic_write, read_bytes
 from caffelite.net.weights import stored_layers
 from caffelite.net.weights_types import WHAT
@@ -78,14 +79,27 @@ def shrinkCaffeModel(src: StrPath, dst: StrPath, layersTypes: Sequence[str] | No
         try:
             model.ParseFromString(content)
         except DecodeError as error:
-            raise FileError(f"the {WHAT} is not a whole binary caffemodel ({error})") from error
+            raise FileError(mismatch(content, WHAT, CAFFEMODEL, error)) from error
+        if not (model.layer or model.layers):
+            raise FileError(mismatch(content, WHAT, "a caffemodel"))
         if not model.layer:
             raise FileError(f"the {WHAT} is in an old format. Net.save writes the current one.")
         for layer in model.layer:
             if layer.type in (layersTypes or ("Convolution", "InnerProduct")):
                 for blob in layer.blobs:
-                    blob.raw_data = blob_to_array(blob).astype("<f2").tobytes()
+                    blob.raw_data = _halves(blob_to_array(blob), layer.name)
                     blob.raw_data_type = FLOAT16
                     del blob.data[:], blob.double_data[:]
     with atomic_write(dst) as temporary:
         temporary.write_bytes(model.SerializePartialToString())
+
+
+def _halves(values: Array, layer_name: str) -> bytes:
+    with np.errstate(over="ignore"):
+        halves = values.astype("<f2")
+    if (lost := np.isinf(halves) & np.isfinite(values)).any():
+        raise DataError(
+            f'layer "{layer_name}" has the weight {values[lost][0]:g}, but float16 ends at 65504. '
+            "Leave its type out of layersTypes."
+        )
+    return halves.tobytes()

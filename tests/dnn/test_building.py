@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 import pytest
 
+import caffelite
 from caffelite import dnn
-from caffelite.errors import FileError, ShapeError
+from caffelite.errors import DataError, FileError, ShapeError
 from tests.dnn.pairs import CONV, assert_same_output, both_with, caffemodel, noise
 from tests.small_nets import inputs, layer, save_random_model
 
@@ -113,3 +114,12 @@ def test_shrinking_writes_what_opencv_writes(types, tmp_path):
     assert_same_output([m.readNetFromCaffe(prototxt, ours) for m in (dnn, cv2.dnn)], IMAGE)
     with pytest.raises(FileError, match=r"net\.prototxt"):
         dnn.shrinkCaffeModel(prototxt, ours)
+
+
+def test_shrinking_refuses_a_weight_that_would_become_infinite(tmp_path):
+    net = caffelite.Net(inputs(x=IMAGE.shape) + BODY)
+    net.params["fc"][1].data[0] = 7e4
+    net.save(whole := tmp_path / "whole")
+    with pytest.raises(DataError, match=r'whole: layer "fc" has the weight 70000'):
+        dnn.shrinkCaffeModel(whole, tmp_path / "half")
+    assert not (tmp_path / "half").exists()
