@@ -28,6 +28,8 @@ def test_code_runs(page, tmp_path):
     (tmp_path / "page.py").write_text(code_of(page))
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    for shown in re.findall(r'^```text title="output"\n(.*?)^```', page.read_text(), re.S | re.M):
+        assert shown in done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

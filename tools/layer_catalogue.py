@@ -5,8 +5,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import caffelite.layer_types
+from caffelite.core.kernel import Target
 from caffelite.core.registry import built_in_factories, built_in_variants
+from caffelite.export.converters import converter_of
 from caffelite.layer_types.forks.functions import FunctionLayer
+from caffelite.proto.caffe_pb2 import LayerParameter
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "layers.md"
 
@@ -25,6 +28,15 @@ defaults are in [caffe.proto](../caffelite/proto/caffe.proto). To add a type of 
 - A label or index that is out of range, or NaN, is an error. A fraction is dropped, with a warning.
 - A parameter block that the type does not read, such as `loss_param` on Accuracy, gets a warning.
 - A loss's data is unweighted; its `loss_weight`, 1 by default, is in its diff."""
+
+TABLE_INTRODUCTION = """\
+## What each layer has
+
+Every layer runs in every mode. This table shows which can be part of a
+[compiled region](architecture.md#two-ways-to-run), have a [SIMD kernel](kernels.md), have a
+[GPU kernel](gpu.md), and can be [exported](onnx.md). It is for the TEST phase and default settings.
+Other settings, and the backward passes of some fork layers, use the general code, which runs on the
+host. Inputs and data layers become the inputs of an exported model."""
 
 
 def sections():
@@ -50,8 +62,33 @@ def link(heading):
     return f"[{heading}](#{heading.lower().replace(' ', '-')})"
 
 
+def abilities(name, factory):
+    if name == "Python":
+        return ["", "", "", ""]
+    definition = LayerParameter(type=name, phase="TEST")
+    layer = factory(definition)
+    targets = {kernel.target for kernel in layer.kernels}
+    only_shares = layer.shares_bottom_data and not targets
+    marks = [
+        layer.is_pure and not layer.shapes_depend_on_values,
+        Target.CPU in targets,
+        Target.GPU in targets,
+        converter_of(layer) is not None,
+    ]
+    cells = ["yes" if mark else "" for mark in marks]
+    return [cells[0], *(["no work"] * 2 if only_shares else cells[1:3]), cells[3]]
+
+
+def table():
+    rows = [["Layer", "Compiled", "SIMD", "GPU", "ONNX"], ["---"] * 5]
+    for layers in sections().values():
+        for factory, names in sorted(layers.items(), key=lambda item: item[1][0].lower()):
+            rows.append([link(names[0]), *abilities(names[0], factory)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def render():
-    parts = [INTRODUCTION]
+    parts = [INTRODUCTION, TABLE_INTRODUCTION, table()]
     for heading, layers in sections().items():
         ordered = sorted(layers.items(), key=lambda item: item[1][0].lower())
         index = " |\n".join(link(names[0]) for _, names in ordered)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from caffelite.core.storage import Array, Shape
 from caffelite.errors import DefinitionError, suggestion
 from caffelite.proto.caffe_pb2 import FillerParameter
 
-_Generator = np.random.Generator
+if TYPE_CHECKING:  # numpy.random loads OpenSSL, which a net with trained weights can do without.
+    from numpy.random import Generator
 
 
 def make_param(
@@ -51,7 +53,7 @@ def _drawing(
 
     @np.errstate(all="ignore")
     def draw(values: Array) -> None:
-        generator = _Generator(np.random.SFC64(key))  # numpy's fastest.
+        generator = np.random.Generator(np.random.SFC64(key))  # numpy's fastest.
         _FILLERS[settings.type](values.reshape(shape), settings, generator)
 
     return draw
@@ -92,56 +94,56 @@ def _fan(values: Array, filler: FillerParameter) -> float:
     return fan_in if filler.variance_norm == FillerParameter.FAN_IN else fan_out
 
 
-def _draw_uniform(values: Array, low: float, high: float, generator: _Generator) -> None:
+def _draw_uniform(values: Array, low: float, high: float, generator: Generator) -> None:
     generator.random(out=values, dtype=values.dtype)
     values *= high - low
     values += low
 
 
-def _draw_normal(values: Array, mean: float, std: float, generator: _Generator) -> None:
+def _draw_normal(values: Array, mean: float, std: float, generator: Generator) -> None:
     generator.standard_normal(out=values, dtype=values.dtype)
     values *= std
     if mean:
         values += mean
 
 
-def _constant(values: Array, filler: FillerParameter, generator: _Generator) -> None:
+def _constant(values: Array, filler: FillerParameter, generator: Generator) -> None:
     values.fill(filler.value)
 
 
-def _uniform(values: Array, filler: FillerParameter, generator: _Generator) -> None:
+def _uniform(values: Array, filler: FillerParameter, generator: Generator) -> None:
     _draw_uniform(values, filler.min, filler.max, generator)
 
 
-def _gaussian(values: Array, filler: FillerParameter, generator: _Generator) -> None:
+def _gaussian(values: Array, filler: FillerParameter, generator: Generator) -> None:
     _draw_normal(values, filler.mean, filler.std, generator)
     if filler.sparse >= 0:
         kept_fraction = filler.sparse / _dimension(values.shape, 0)
         values *= generator.random(values.shape, np.float32) < kept_fraction
 
 
-def _positive_unitball(values: Array, filler: FillerParameter, generator: _Generator) -> None:
+def _positive_unitball(values: Array, filler: FillerParameter, generator: Generator) -> None:
     rows = values.reshape(_dimension(values.shape, 0), -1)
     _draw_uniform(rows, 1, 0, generator)  # From (0, 1], so that no row sums to zero.
     rows /= rows.sum(axis=1, keepdims=True)
 
 
-def _xavier(values: Array, filler: FillerParameter, generator: _Generator) -> None:
+def _xavier(values: Array, filler: FillerParameter, generator: Generator) -> None:
     bound = math.sqrt(3 / _fan(values, filler))
     _draw_uniform(values, -bound, bound, generator)
 
 
-def _msra(values: Array, filler: FillerParameter, generator: _Generator) -> None:
+def _msra(values: Array, filler: FillerParameter, generator: Generator) -> None:
     _draw_normal(values, 0, math.sqrt(2 / _fan(values, filler)), generator)
 
 
-def _bilinear(values: Array, filler: FillerParameter, generator: _Generator) -> None:
+def _bilinear(values: Array, filler: FillerParameter, generator: Generator) -> None:
     size = values.shape[-1]
     tent = 1 - np.abs(np.arange(size) - (size - 1) / 2) / math.ceil(size / 2)
     values[...] = np.outer(tent, tent)
 
 
-_FILLERS: dict[str, Callable[[Array, FillerParameter, _Generator], None]] = {
+_FILLERS: dict[str, Callable[[Array, FillerParameter, Generator], None]] = {
     "bilinear": _bilinear,
     "constant": _constant,
     "gaussian": _gaussian,

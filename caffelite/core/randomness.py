@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-import secrets
+import os
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,7 +25,7 @@ class _Seeding:
     layer_numbers: itertools.count[int] = field(default_factory=itertools.count)
 
 
-_seeding = _Seeding(secrets.randbits(64))
+_seeding = _Seeding(int.from_bytes(os.urandom(8), "little"))
 
 
 def set_random_seed(seed: int) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -178,7 +177,7 @@ def create_database(name: str, backend: str) -> Iterator[NewDatabase]:
     """A database that appears under its name only if the block ends well. It replaces nothing."""
     require_new([name])
     parent, base = os.path.split(os.path.abspath(name))
-    temporary = os.path.join(parent, f".{base[:40]}.{secrets.token_hex(4)}.tmp")
+    temporary = os.path.join(parent, f".{base[:40]}.{os.urandom(4).hex()}.tmp")
     try:
         with _faults_of(name, "create the database"):
             if not os.path.isdir(parent):

@@ -184,4 +184,4 @@ def can_compile(node: Node) -> bool:
     """Whether a node may be in a region, as long as no script holds one of its parameters."""
     layer = node.layer
     is_static = layer.is_pure and not layer.shapes_depend_on_values
-    return is_static and not node.needs_backward and not any(node.loss_weights)
+    return is_static and not (node.needs_backward or layer.is_loss or any(node.loss_weights))

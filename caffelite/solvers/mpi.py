@@ -139,7 +139,7 @@ class MpiRanks(Ranks):
                 self._average(diff)
         self._average_together(small)
         for blob, mean in zip(statistics, means, strict=True):
-            # Writing frozen statistics would make the net compute every blob that it fused away.
+            # Writing frozen statistics would have them copied aside and folded again in every pass.
             if not np.array_equal(blob.read().ravel(), mean):
                 blob.overwrite()[...] = mean.reshape(blob.shape)
         return float(mean_loss[0])

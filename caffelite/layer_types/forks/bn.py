@@ -184,11 +184,14 @@ class SegNetBNLayer(BNLayer):
 class PSPNetBNLayer(BNLayer):
     frozen_params = frozenset({2, 3})
 
+    def __init__(self, param: LayerParameter) -> None:
+        super().__init__(param)
+        self.uses_batch = self.phase == Phase.TRAIN and not param.bn_param.frozen
+        self.is_pure = not self.uses_batch
+
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         super().configure(bottom, top)
         settings, shape = self.param.bn_param, (1, channel_count(bottom[0]), 1, 1)
-        self.uses_batch = self.phase == Phase.TRAIN and not settings.frozen
-        self.is_pure = not self.uses_batch
         self.eps = settings.eps
         require_between(0, math.inf, eps=self.eps)
         require_between(0, 1, momentum=settings.momentum)
