@@ -93,15 +93,22 @@ class LevelDbReader:
         return self._twin.database
 
     def keys(self, start: bytes, limit: int) -> list[bytes]:
-        # Only the raw iterator reports damage in the last table; the usual one just ends early.
         keys: list[bytes] = []
-        with _translated(), self._database().raw_iterator(verify_checksums=True) as cursor:
-            cursor.seek(start)
-            while cursor.valid():
-                keys.append(cursor.key())
-                if len(keys) == limit:
-                    break
-                cursor.next()
+        with _translated():
+            # Only the raw iterator reports damage in the last table; the usual one just ends early.
+            cursor = self._database().raw_iterator(verify_checksums=True)
+            try:
+                cursor.seek(start)
+                while cursor.valid():
+                    keys.append(cursor.key())
+                    if len(keys) == limit:
+                        break
+                    cursor.next()
+            finally:
+                cursor.close()
+                # A traceback would keep it, to be collected along with the twin. plyvel then
+                # forgets it twice, and prints a KeyError.
+                del cursor
         return keys
 
     def values(self, keys: Sequence[bytes]) -> list[bytes]:

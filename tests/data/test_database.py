@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import shutil
@@ -129,6 +130,23 @@ def test_a_damaged_leveldb_table(damage):
         table.unlink()
     with pytest.raises(FileError, match=r"db.*LevelDB"):
         take(make_net("leveldb", 10), 30)
+
+
+def test_an_error_that_is_collected_with_its_leveldb_prints_nothing(monkeypatch):
+    write_database(numbered(300), "leveldb")
+    (table,) = Path("db").glob("*.ldb")
+    table.write_bytes(table.read_bytes()[:20_000])
+
+    def keep_the_error_in_a_cycle():
+        with pytest.raises(FileError, match="LevelDB") as caught:
+            take(make_net("leveldb", 10), 30)
+        caught.value.cycle = caught
+
+    unraisable = []
+    monkeypatch.setattr(sys, "unraisablehook", unraisable.append)
+    keep_the_error_in_a_cycle()
+    gc.collect()
+    assert unraisable == []
 
 
 def test_a_forked_child_exits_though_its_leveldb_waits_for_a_compaction():
