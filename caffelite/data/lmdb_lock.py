@@ -39,17 +39,16 @@ class ReadLock:
     def held(self) -> Iterator[None]:
         """Hold it if that can be done. Afterwards, `was_obeyed_until` tells whether it helped."""
         holder, self._holder = self._holder, None  # After an exception, it may be out of step.
-        if not os.path.exists(os.path.join(self._folder, "lock.mdb")):
-            self._last_answer = "there is no lock.mdb"
-            yield
-            return
-        if holder is None or holder.pid != os.getpid():
-            holder = _Holder(self._folder)
-        self._last_answer = holder.ask()
+        try:
+            if not (holder and holder.is_usable()):
+                holder = _Holder(self._folder)
+            self._last_answer = holder.ask()
+        except OSError as error:
+            holder, self._last_answer = None, str(error)
         try:
             yield
         finally:
-            if self._last_answer.isdecimal():
+            if holder and self._last_answer.isdecimal():
                 self._last_answer = holder.ask()
         self._holder = holder
 
@@ -66,18 +65,24 @@ class _Holder:
     """The process. It ends when this object is dropped, or when this process ends."""
 
     def __init__(self, folder: str) -> None:
-        self.pid = os.getpid()
+        _require_lock_file(os.path.join(folder, "lock.mdb"))
+        self._owner = os.getpid()
+        import_path = os.pathsep.join(filter(os.path.isabs, map(str, sys.path)))
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _HOLDER, folder],
+            [sys.executable, "-S", "-c", _HOLDER, folder],  # A sitecustomize might print.
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd="/",  # Away from any folder of the user's that is called lmdb.
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
+            env=os.environ | {"PYTHONPATH": import_path},
             start_new_session=True,  # Ctrl-C must not end it within an iteration.
         )
-        weakref.finalize(self, _end, self._process, self.pid)
+        weakref.finalize(self, _end, self._process, self._owner)
+
+    def is_usable(self) -> bool:
+        """Not in a forked child, nor after a signal to the whole job has ended it."""
+        return self._owner == os.getpid() and self._process.poll() is None
 
     def ask(self) -> str:
         assert self._process.stdin and self._process.stdout
@@ -85,6 +90,14 @@ class _Holder:
             self._process.stdin.write(b"\n")
         answer: bytes = self._process.stdout.readline()
         return answer.decode(errors="replace").strip() or "the process that locks it has ended"
+
+
+def _require_lock_file(path: str) -> None:
+    """On a read-only file system, the library takes no lock and does not say so."""
+    if not os.path.exists(path):
+        raise OSError("there is no lock.mdb")
+    if not os.access(path, os.W_OK):
+        raise OSError("lock.mdb is read-only")
 
 
 def _end(process: subprocess.Popen[bytes], owner: int) -> None:

@@ -77,8 +77,7 @@ def test_a_writer_that_never_rests_cannot_disturb_a_read(options, monkeypatch):
     with lmdb.open("db", map_size=2**28, sync=False, **options) as environment:
         reader, keys = read_while_rewritten(environment, monkeypatch)
         for _ in range(2):
-            values = reader.values(keys)
-            assert values == [values[0][:9] * (1 + 9 * int(key)) for key in keys]
+            assert_reads_one_commit(reader, keys)
         size = os.path.getsize("db/data.mdb")
         rewrite_every_page(environment, 30)
         assert os.path.getsize("db/data.mdb") < 1.1 * size, "the lock is still held"
@@ -92,6 +91,53 @@ def test_a_writer_without_locks_gives_an_error_and_no_wrong_record(has_lock_file
         cause = "takes no locks" if has_lock_file else r"no lock\.mdb"
         with pytest.raises(FileError, match=f"changes faster.*{cause}"):
             reader.values(keys)
+
+
+def assert_reads_one_commit(reader, keys):
+    values = reader.values(keys)
+    assert values == [values[0][:9] * (1 + 9 * int(key)) for key in keys]
+
+
+@pytest.fixture
+def busy(monkeypatch):
+    with lmdb.open("db", map_size=2**28, sync=False) as environment:
+        yield read_while_rewritten(environment, monkeypatch)
+
+
+def test_a_lock_holder_that_has_ended_is_replaced(busy):
+    assert_reads_one_commit(*busy)
+    process = busy[0]._lock._holder._process
+    process.terminate()
+    process.wait()
+    assert_reads_one_commit(*busy)
+
+
+def test_the_lock_holder_ends_with_its_reader(monkeypatch):
+    with lmdb.open("db", map_size=2**28, sync=False) as environment:
+        reader, keys = read_while_rewritten(environment, monkeypatch)
+        reader.values(keys)
+        process = reader._lock._holder._process
+        del reader
+        assert process.returncode is not None
+
+
+def test_the_lock_holder_is_not_upset_by_the_scripts_import_path(busy, monkeypatch):
+    Path("sitecustomize.py").write_text("print('Welcome')")
+    monkeypatch.setattr(sys, "path", [os.getcwd(), *sys.path, Path.cwd() / "lib"])
+    assert_reads_one_commit(*busy)
+
+
+@pytest.mark.parametrize(
+    ("target", "value", "cause"),
+    [
+        ("os.access", lambda *_: False, r"lock\.mdb is read-only"),  # As on a read-only mount.
+        ("sys.executable", "/no/python", "No such file.*/no/python"),
+    ],
+)
+def test_a_lock_that_cannot_be_had_gives_its_cause(target, value, cause, busy, monkeypatch):
+    monkeypatch.setattr(target, value)
+    with pytest.raises(FileError, match=f"cannot be locked.*{cause}"):
+        assert_reads_one_commit(*busy)
 
 
 def test_a_net_reads_beside_a_process_that_commits_each_record():
