@@ -1,5 +1,7 @@
 """Whole nets in int8 and bfloat16, beside themselves in float32."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from caffelite.narrow import precision as precision_module
 from tests.conftest import unoptimized
 from tests.narrow.nets import CLASSIC, MOBILE, NETS, batches_for, error, kernels, output
 from tests.net.prototxt import assert_same_values, conv, inputs, layer, make_net
+from tests.net.random_nets import RandomNet
 
 # Each of some ten roundings adds up to 0.2% in bfloat16, and about 1.5% in int8.
 MOST_ERROR = {"bfloat16": 0.01, "int8": 0.06}
@@ -60,6 +63,19 @@ def test_whole_nets_stay_narrow(name, expected, monkeypatch):
     found = kernels(lowered(make_net(NETS[name]), "bfloat16"))
     del found["x"]
     assert found == dict(pair.replace(":", ":bfloat16 ").split(":") for pair in expected.split())
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CAFFELITE_TEST_SEEDS", "12"))))
+def test_random_nets_are_close_to_float32(seed, monkeypatch):
+    monkeypatch.setattr(program, "poison_dead_values", True)
+    net = make_net(RandomNet(np.random.default_rng(seed), training=False).text, seed=seed)
+    batch = {name: net.blobs[name].data.copy() for name in net.inputs}
+    results = []
+    for precision in ("float32", *MOST_ERROR):
+        found = lowered(net, precision, [batch]).forward(**batch)
+        results.append(np.concatenate([values.ravel() for values in found.values()]))
+    for found, most in zip(results[1:], MOST_ERROR.values(), strict=True):
+        assert error(found, results[0]) < 3 * most  # They are up to three times as deep.
 
 
 @both
