@@ -23,7 +23,6 @@ def variant_names() -> list[str]: ...
 class Filters:
     variant: Variant
     shape: tuple[int, ...]
-    nbytes: int
     def __init__(
         self, variant: Variant, shape: Sequence[int], *, dilated: bool = False
     ) -> None: ...
@@ -46,7 +45,6 @@ class Convolve:
     def __call__(self) -> None: ...
 
 class Separable:
-    bands: int
     def __init__(
         self, first: Convolve, depthwise: Convolve, last: Convolve | None = None
     ) -> None: ...

@@ -126,7 +126,6 @@ const struct narrow_variant KERNEL(variant) = {
     .offset_count = offset_count,
     .prepare = KERNEL(prepare),
     .convolve = convolve,
-    .separable_bands = KERNEL(separable_bands),
     .separable = KERNEL(separable),
     .transform = KERNEL(transform),
     .pool = KERNEL(pool),

@@ -117,7 +117,6 @@ void KERNEL(convolve_panel)(const struct narrow_convolution *job, struct panel p
 void KERNEL(filter_rows)(const struct narrow_convolution *job, struct rows rows,
                          const char *const *starts);
 
-int64_t KERNEL(separable_bands)(const struct narrow_convolution *depthwise);
 int KERNEL(separable)(const struct narrow_separable *job);
 int KERNEL(pool)(const struct narrow_pooling *job);
 int KERNEL(lrn)(const struct narrow_lrn *job);

@@ -111,7 +111,6 @@ struct narrow_variant {
     int64_t (*offset_count)(const struct narrow_filters *filters);
     void (*prepare)(struct narrow_convolution *job);
     int (*convolve)(const struct narrow_convolution *job);
-    int64_t (*separable_bands)(const struct narrow_convolution *depthwise);
     int (*separable)(const struct narrow_separable *job);
     int (*transform)(const struct narrow_transform *job);
     int (*pool)(const struct narrow_pooling *job);

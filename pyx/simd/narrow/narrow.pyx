@@ -81,7 +81,6 @@ cdef extern from "simd/narrow/variants.h" nogil:
         int64_t (*offset_count)(const narrow_filters *filters) noexcept nogil
         void (*prepare)(narrow_convolution *job) noexcept nogil
         int (*convolve)(const narrow_convolution *job) noexcept nogil
-        int64_t (*separable_bands)(const narrow_convolution *depthwise) noexcept nogil
         int (*separable)(const narrow_separable *job) noexcept nogil
         int (*transform)(const narrow_transform *job) noexcept nogil
         int (*pool)(const narrow_pooling *job) noexcept nogil
@@ -184,7 +183,6 @@ cdef class Filters(NarrowCall):
 
     cdef narrow_filters filters
     cdef readonly tuple shape
-    cdef readonly int64_t nbytes
 
     def __cinit__(self, Variant variant not None, shape, *, bint dilated=False):
         self.use(variant)
@@ -196,8 +194,8 @@ cdef class Filters(NarrowCall):
         self.filters = narrow_filters(
             groups, outputs, height, width, inputs, dilated, depthwise, NULL
         )
-        self.nbytes = self.kernels.packed_bytes(&self.filters)
-        memory = np.zeros(self.nbytes + CACHE_LINE, np.uint8)  # numpy asks for huge pages.
+        nbytes = self.kernels.packed_bytes(&self.filters)
+        memory = np.zeros(nbytes + CACHE_LINE, np.uint8)  # numpy asks for huge pages.
         cdef char *room = <char *>self.hold(memory, "filters", "B", WRITE).buf
         self.filters.packed = room + -<uintptr_t>room % CACHE_LINE
 
@@ -282,14 +280,10 @@ cdef narrow_slide checked_slide(slide, kernel, inputs, outputs) except *:
 
 
 cdef class Separable(NarrowCall):
-    """A convolution, a depthwise one and perhaps a 1x1 one. The arrays between them are not used.
-
-    `bands` is the number of tasks. Neighbouring ones compute some rows of `first` twice.
-    """
+    """A convolution, a depthwise one and perhaps a 1x1 one. The arrays between are not used."""
 
     cdef narrow_separable job
     cdef tuple parts
-    cdef readonly int64_t bands
 
     def __cinit__(self, Convolve first not None, Convolve depthwise not None, Convolve last=None):
         self.use(first.variant)
@@ -304,7 +298,6 @@ cdef class Separable(NarrowCall):
             job = self.job.last = &last.job
             if not feeds(depthwise, last) or not is_pointwise(job, self.kernels.element_bytes):
                 raise UsageError("the depthwise convolution must feed a 1x1 one, in whole words")
-        self.bands = self.kernels.separable_bands(&depthwise.job)
 
     cdef int run(self) noexcept nogil:
         return self.kernels.separable(&self.job)

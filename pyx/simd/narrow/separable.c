@@ -65,13 +65,6 @@ static void separable_task(const void *shared, int64_t task, void *scratch)
     project(job->last, rows, depthwise.output.data, scratch);
 }
 
-int64_t KERNEL(separable_bands)(const struct narrow_convolution *depthwise)
-{
-    int64_t rows = depthwise->output.num * depthwise->output.height;
-    int64_t wanted = ceil_div(KERNEL(band_bytes)(depthwise, rows), BAND_BYTES);
-    return min64(round_up(wanted, thread_count()), rows);
-}
-
 int KERNEL(separable)(const struct narrow_separable *job)
 {
     const struct narrow_convolution *depthwise = job->depthwise;
@@ -79,7 +72,8 @@ int KERNEL(separable)(const struct narrow_separable *job)
     if (!tensor_pixels(filtered))
         return KERNEL_OK;
     struct plan plan = {.job = job, .rows = filtered->num * filtered->height};
-    plan.bands = KERNEL(separable_bands)(depthwise);
+    int64_t wanted = ceil_div(KERNEL(band_bytes)(depthwise, plan.rows), BAND_BYTES);
+    plan.bands = min64(round_up(wanted, thread_count()), plan.rows);
     int64_t rows = ceil_div(plan.rows, plan.bands), inputs = 0;
     for (int64_t band = 0; band < plan.bands; band++)
         inputs = max64(inputs,
