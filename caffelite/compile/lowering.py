@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -48,7 +47,7 @@ def lower(graph: Graph, params: Mapping[Blob, Blob]) -> Lowered:
 
 def layer_op(line: Line, layer: Layer, bottom: Sequence[Blob], params: Sequence[Blob]) -> LayerOp:
     """An op that runs a copy of the layer, shaped for these bottoms, into new values."""
-    twin, top = twin_of(layer, params), [Blob(dtype=layer.dtype) for _ in line.param.top]
+    twin, top = twin_of(layer, params), [Blob.scratch(layer.dtype) for _ in line.param.top]
     twin.shape_tops(bottom, top)
     for blob, name in zip(top, line.param.top, strict=True):
         give_value(blob, name)
@@ -57,8 +56,8 @@ def layer_op(line: Line, layer: Layer, bottom: Sequence[Blob], params: Sequence[
 
 def twin_of(layer: Layer, params: Sequence[Blob]) -> Layer:
     """A layer remembers its last shapes, so every program runs a copy, with its own work space."""
-    twin = copy.copy(layer)
-    twin.blobs = BlobVec(params)
+    twin = object.__new__(type(layer))
+    vars(twin).update(vars(layer), blobs=BlobVec(params))
     for name, held in vars(layer).items():
         if isinstance(held, Blob):
             setattr(twin, name, Blob.scratch(held.dtype, held.shape))

@@ -146,6 +146,8 @@ class Storage:
 
     def view(self, shape: Shape, form: Form) -> Any:
         """The buffer of one form, whether or not it is valid."""
+        if form is Form.HOST:
+            return self._buffer(form)[: math.prod(shape)].reshape(shape)
         return shaped(self.flat(math.prod(shape), Copy.of(shape, form).form), shape, form)
 
     def flat(self, count: int, form: Form) -> Any:
@@ -270,7 +272,8 @@ class Storage:
         return np.ndarray(shape, self.dtype, self._with_values(self._lend, HOST))
 
     def _lend(self, copy: Copy) -> Any:
-        self._refresh(copy)
+        if copy not in self._valid:
+            self._refresh(copy)
         if self._retained is not None:
             self._copy_aside()
         lease = self._lease and self._lease()
@@ -288,7 +291,8 @@ class Storage:
 
     def _publish(self) -> None:
         if self.leased:
-            self._refresh(HOST)
+            if HOST not in self._valid:
+                self._refresh(HOST)
             self._valid, self._fingerprint = (HOST,), None
         else:
             self._lease = None

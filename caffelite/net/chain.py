@@ -31,7 +31,7 @@ class Chain:
         self._key, self._checked_at = binding_key(self._blobs), context.now
         self._forward: Step | None = None
         self._backward: Step | None = None
-        self._backward_is_bound = False
+        self._backward_is_bound = self._is_idle = False
 
     def _extended(self, epilogue: Epilogue, node: Node) -> Epilogue | None:
         head = self.nodes[0]
@@ -65,7 +65,8 @@ class Chain:
         return bind_forward(self._site or Site(head.layer, head.bottom, head.top)).kernel
 
     def forward(self) -> None:
-        self.nodes[0].run(self._run_forward)
+        if not self._is_idle:
+            self.nodes[0].run(self._run_forward)
 
     def _run_forward(self) -> None:
         head = self.nodes[0]
@@ -73,6 +74,7 @@ class Chain:
             head.forward()
             if head.layer.shapes_depend_on_values:
                 self._key = binding_key(self._blobs)
+            self._is_idle = head.has_no_forward_work
             return
         if self._forward is None:
             self._forward = bind_forward(self._site)

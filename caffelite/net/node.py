@@ -136,6 +136,11 @@ class Node:
         forward, backward = self._forward, self._backward
         return forward[-1].kernel if forward else "", backward[0].kernel if backward else ""
 
+    @property
+    def has_no_forward_work(self) -> bool:
+        """Once it is bound, true of an Input, or of a layer that only shares memory."""
+        return self.is_plain and self._forward is not None and not self._forward[-1].calls
+
     def forward(self) -> None:
         """Run forward, unfused. The shapes must be current."""
         if self._forward is None:

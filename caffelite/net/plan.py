@@ -50,7 +50,8 @@ class Plan:
         is_whole = len(span) == len(self._nodes) and context.mode.optimize
         regions, index = self.regions() if is_whole else {}, span.start
         while index < span.stop:
-            part = regions.get(index) or self._chain(index, span.stop)
+            region = regions.get(index)
+            part = region if region and not region.declines() else self._chain(index, span.stop)
             yield part
             index += len(part.nodes)
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from caffelite.compile import pieces
 from caffelite.compile.arena import Arena
 from caffelite.compile.compiler import Ends, compile_graph
 from caffelite.compile.graph import Graph, Line
@@ -14,13 +16,16 @@ from caffelite.compile.program import Program
 from caffelite.compile.replay import Recording, Replay
 from caffelite.core import context
 from caffelite.core.blob import Blob
+from caffelite.core.epilogue import Affine
 from caffelite.core.storage import Shape, Storage, is_oversized
 from caffelite.errors import DeviceError, LimitError
 from caffelite.narrow.precision import Precision
+from caffelite.net.chain import may_follow
 from caffelite.net.node import Node
 
 PASSES_KEPT = 8  # A blob that a script has looked at is stored for this many passes.
 _MOST_PROGRAMS = 32  # Enough for the sizes of an image pyramid.
+_MOST_EAGER_BYTES = 64 * 2**20  # Of all its blobs, for a region to run a new size eagerly.
 
 _compute_of = attrgetter("compute")
 
@@ -53,6 +58,7 @@ class Region:
         self._visits: dict[Blob, int] = {}  # The pass before which each was last looked at.
         self._passes = 0
         self._current: _Compiled | None = None
+        self._sizes_seen: dict[tuple[Shape, ...], None] = {}  # The latest comes last.
         self._checked_at: int | None = None
         self._forget_programs()
 
@@ -61,6 +67,47 @@ class Region:
         self._arena, self._saved = Arena(), dict[str, Storage]()
         self._mode = context.mode
         self._bound_to: object = None
+        self._may_decline = False
+
+    def declines(self) -> bool:
+        """Whether the next pass had better run these nodes eagerly.
+
+        Compiling costs several times as much as binding a chain, and many nets never see a size
+        twice. So a small net meets each further size eagerly, and compiles it if it comes back.
+        """
+        if self._checked_at == context.now or not self._may_decline:
+            return False
+        shapes = self._input_shapes()
+        if shapes in self._sizes_seen:
+            return False
+        for node in self.nodes:
+            node.update_shapes()
+        self._remember(shapes)
+        if not self._is_small():
+            return False
+        self._checked_at = self._current = None
+        return True
+
+    def _input_shapes(self) -> tuple[Shape, ...]:
+        return tuple(blob.shape for blob in self._inputs.values())
+
+    def _remember(self, shapes: tuple[Shape, ...]) -> None:
+        self._sizes_seen.pop(shapes, None)
+        self._sizes_seen[shapes] = None
+        if len(self._sizes_seen) > _MOST_PROGRAMS:
+            del self._sizes_seen[next(iter(self._sizes_seen))]
+
+    def _is_small(self) -> bool:
+        sizes = [blob.count * blob.dtype.itemsize for blob in self._blobs.values()]
+        return max(sizes) <= pieces.SLICE_BYTES and sum(sizes) <= _MOST_EAGER_BYTES
+
+    def _rounds_as_chains_do(self) -> bool:
+        """A pass must not depend on which sizes came before. Only folded scales round otherwise."""
+        return self._precision is None and all(
+            may_follow(before, node)
+            for before, node in pairwise(self.nodes)
+            if node.top and isinstance(node.layer.as_stage(node.bottom, node.top, 0), Affine)
+        )
 
     def forward(self, keep: Collection[Blob] = ()) -> bool:
         """`keep` will be read afterwards. Returns whether a blob has given up its buffers."""
@@ -113,8 +160,8 @@ class Region:
         self._visits = {b: at for b, at in self._visits.items() if self._passes - at < PASSES_KEPT}
 
     def _find_or_compile(self) -> _Compiled:
-        shapes = [blob.shape for blob in (*self._inputs.values(), *self._params)]
-        key = tuple(shapes), frozenset(self._visits)
+        self._remember(shapes := self._input_shapes())
+        key = shapes, tuple(blob.shape for blob in self._params), frozenset(self._visits)
         compiled = self._programs.pop(key, None) if self._bound_to == self._memory() else None
         if compiled is None:
             compiled = self._compile()
@@ -159,6 +206,7 @@ class Region:
         if self._bound_to != self._memory():
             self._programs.clear()
             self._bound_to = self._memory()
+        self._may_decline = self._is_small() and self._rounds_as_chains_do()
         recording = Recording(graph, self._saved, WeakKeyDictionary(hidden))
         return _Compiled(program, recording, list(hidden))
 

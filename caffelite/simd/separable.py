@@ -28,6 +28,8 @@ def _applies(site: Site[ConvolutionLayer]) -> bool:
     sites = site, *site.following
     if not all(KERNEL in each.layer.kernels and len(each.bottom) == 1 for each in sites):
         return False
+    if sites[1].layer.geometry.group == 1:  # By far the most common reason, and the quickest.
+        return False
     expand, depthwise, project = (each.layer.binder.correlation(each.top[0]) for each in sites)
     if not (expand and depthwise and project) or sites[1].epilogue.residual:
         return False

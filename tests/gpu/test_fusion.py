@@ -1,12 +1,12 @@
-"""The planner's epilogues on the device."""
+"""Compiled regions and epilogues on the device."""
 
 import numpy as np
 import pytest
 
 import caffelite
 from tests.gpu.helpers import assert_same, on_cpu
-from tests.net.prototxt import assert_same_values, conv, dense, inputs, layer, make_net
-from tests.net.test_no_script_can_tell import SEEDS, observations
+from tests.net.prototxt import conv, dense, inputs, layer, make_net
+from tests.net.test_no_script_can_tell import SEEDS, assert_same_observations, observations
 
 SCALE = layer("scale", "Scale", "b", "b", "scale_param { bias_term: true }")
 NORMALIZED = layer("norm", "BatchNorm", "b", "b") + SCALE
@@ -19,10 +19,7 @@ def test_a_script_sees_the_same_as_on_the_cpu(seed, training):
     seen = observations(seed, training)
     with on_cpu():
         expected = observations(seed, training)
-    for (what, got), (_, want) in zip(seen, expected, strict=True):
-        assert_same_values(
-            got, want, what, tolerance=2e-3
-        )  # As between the CPU's two kinds of kernel.
+    assert_same_observations(seen, expected)
 
 
 def steady_launches(emulator, net, backward=False):

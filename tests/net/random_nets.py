@@ -9,6 +9,8 @@ from caffelite.net.region import PASSES_KEPT
 from tests.net.interrupts import run_until
 from tests.net.prototxt import conv, inputs, layer
 
+GATES = "the values that backward saw"  # It comes before the two observations of gradients.
+
 
 class Halve(caffelite.Layer):
     """A Python layer, which ends a region and takes leases in the middle of a pass."""
@@ -24,7 +26,8 @@ class Halve(caffelite.Layer):
 
 
 class RandomNet:
-    def __init__(self, rng, training):
+    def __init__(self, rng, training, in_place_chance=0.7):
+        self._in_place_chance = in_place_chance
         self.rng, self._numbers = rng, itertools.count()
         self.channels = {"data": int(rng.choice([1, 3, 8, 17]))}
         batch = rng.integers(1, 4)
@@ -65,7 +68,9 @@ class RandomNet:
     def _followers(self, blob, choices):
         for kind, rest, chance in choices:
             if self.rng.random() < chance:
-                blob = self._add(kind, [blob], rest, in_place=self.rng.random() < 0.7)
+                blob = self._add(
+                    kind, [blob], rest, in_place=self.rng.random() < self._in_place_chance
+                )
         return blob
 
     def _unit(self, bottom, *settings):
@@ -235,6 +240,7 @@ class RandomScript:
         else:
             self.net.backward()
         gradients = [blob.diff.ravel() for blobs in self.net.params.values() for blob in blobs]
+        self._note(GATES, np.concatenate([b.data.ravel() for b in self.net.blobs.values()]))
         self._note("parameter gradients", np.concatenate(gradients))
         self._note("input gradient", self.net.blobs["data"].diff)
 

@@ -13,7 +13,9 @@ from tests.conftest import unoptimized
 from tests.net.interrupts import interrupted_everywhere
 from tests.net.patterns import (
     BOTTLENECK,
+    CONCAT,
     FROM_INPUT,
+    IN_PLACE,
     OUT_OF_PLACE,
     RESIDUAL,
     SEPARABLE_FROM_INPUT,
@@ -213,7 +215,7 @@ def test_sizes_that_come_round_again_are_neither_compiled_nor_reshaped(monkeypat
 
     with unoptimized():
         expected = [run(plain, data) for data in batches]
-    for data in batches * 2:
+    for data in batches * 3:
         run(net, data)
     compilations = counting(monkeypatch, region)
     monkeypatch.setattr(type(net.layer_dict["wide"]), "shape_tops", None)
@@ -286,3 +288,15 @@ def test_a_thread_that_reads_blobs_during_passes_changes_no_result():
         finally:
             done.set()
             viewer.join()
+
+
+@pytest.mark.parametrize("text", [IN_PLACE, OUT_OF_PLACE, RESIDUAL, CONCAT, BOTTLENECK])
+def test_a_size_is_compiled_when_it_comes_back_and_gives_the_same_bits(text, monkeypatch):
+    net, data = make_net(text), np.random.default_rng(0).normal(size=(1, 3, 9, 8))
+    net.forward()
+    compilations = counting(monkeypatch, region)
+    net.blobs["data"].reshape(data.shape)
+    (first,) = (array.copy() for array in net.forward(data=data).values())
+    assert len(compilations) == (text in (OUT_OF_PLACE, BOTTLENECK))  # They fold a BatchNorm in.
+    assert "x" in hidden(net) and len(compilations) == 1
+    np.testing.assert_array_equal(net.blobs[net.outputs[0]].data, first)
