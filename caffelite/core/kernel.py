@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -73,28 +73,32 @@ Kernels = tuple[Kernel, ...]
 
 def choose(site: Site[Any]) -> Kernel | None:
     """The first of the layer's kernels that can do this work in the present mode."""
-    return next(_candidates(site), None)
-
-
-def _candidates(site: Site[Any]) -> Iterator[Kernel]:
-    mode, stages = context.mode, site.epilogue.stages
-    on_gpu, is_fused = mode.device is not None, bool(stages or site.following)
-    # In GPU mode a CPU kernel may stand in, but must not fuse: its neighbours are on the device.
-    is_narrow = any(each.narrowing for each in (site, *site.following))
-    usable = {
-        Target.GPU: on_gpu,
-        Target.CPU: mode.optimize and not (on_gpu and is_fused) and not is_narrow,
-        Target.NARROW: is_narrow,
-    }
     for kernel in type(site.layer).kernels:  # A Python layer may use that name for its own ends.
-        if (
-            usable[kernel.target]
-            and kernel.layers == 1 + len(site.following)
-            and stages in kernel.takes
-            and all(b.count and b.dtype in kernel.target.value for b in (*site.bottom, *site.top))
-            and (kernel.applies is None or kernel.applies(site))
-        ):
-            yield kernel
+        if _accepts(kernel, site):
+            return kernel
+    return None
+
+
+def _accepts(kernel: Kernel, site: Site[Any]) -> bool:
+    dtypes = kernel.target.value
+    return (
+        kernel.layers == 1 + len(site.following)
+        and _is_usable(kernel.target, site)
+        and site.epilogue.stages in kernel.takes
+        and all(blob.count and blob.dtype in dtypes for blob in (*site.bottom, *site.top))
+        and (kernel.applies is None or kernel.applies(site))
+    )
+
+
+def _is_usable(target: Target, site: Site[Any]) -> bool:
+    on_gpu = context.mode.device is not None
+    if target is Target.GPU:
+        return on_gpu
+    if any(each.narrowing for each in (site, *site.following)):
+        return target is Target.NARROW
+    # In GPU mode a CPU kernel may stand in, but must not fuse: its neighbours are on the device.
+    is_barred = on_gpu and bool(site.epilogue or site.following)
+    return target is Target.CPU and context.mode.optimize and not is_barred
 
 
 def bind_forward(site: Site[Any]) -> Step:
@@ -110,7 +114,7 @@ def bind_backward(site: Site[Any], propagate_down: Sequence[bool]) -> Step:
     if step := _python_step(site, "backward", *arguments):
         return step
     site = replace(site, propagate_down=propagate_down)
-    for kernel in _candidates(site):
+    for kernel in [each for each in type(site.layer).kernels if _accepts(each, site)]:
         if not (any(propagate_down) or site.layer.blobs):
             return Step("none")
         if step := kernel.backward and kernel.backward(site):
