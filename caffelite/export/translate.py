@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from caffelite.errors import DefinitionError
-from caffelite.export.converters import Site, converter_of
+from caffelite.export.converters import Conversion, converter_of
 from caffelite.export.free_axes import FreeAxes
 from caffelite.export.graph import Graph, Tensor
 from caffelite.export.selection import Selection, Top
@@ -32,14 +32,14 @@ def translate(selection: Selection, axes: FreeAxes, taps: Sequence[Top] = ()) ->
             )
         sources, tops = selection.sources[node], [Top(node, i) for i in range(len(node.top))]
         graph.scope = node.name
-        site = Site(
+        conversion = Conversion(
             graph,
             node,
             [values[top] for top in sources],
             [axes.dims[top] for top in sources],
             [axes.dims[top] for top in tops],
         )
-        results = convert(node.layer, site)
+        results = convert(node.layer, conversion)
         values.update(
             zip(tops, [results] if isinstance(results, Tensor) else results, strict=False)
         )

@@ -7,7 +7,7 @@ import pytest
 
 import caffelite
 from caffelite.core.registry import built_in_factories, built_in_variants
-from caffelite.export.converters.site import _converters
+from caffelite.export.converters.conversion import _converters
 from tests.export.runtime import Exported, normal
 from tests.layer_types import cases
 from tests.small_nets import inputs, layer, ssd

@@ -14,7 +14,7 @@ from caffelite.errors import (
     MissingExtraError,
     UsageError,
 )
-from caffelite.export.converters import site
+from caffelite.export.converters import conversion
 from caffelite.layer_types.activations import TanHLayer
 from tests.export.runtime import Exported, normal
 from tests.small_nets import inputs, layer, save_random_model
@@ -144,7 +144,7 @@ def test_a_failure_is_explained_and_leaves_the_folder_as_it_was(
 def test_the_check_catches_a_wrong_conversion(tmp_path, monkeypatch):
     files = save_random_model(CLASSIFIER, tmp_path)
     assert 0 <= caffelite.export_onnx(*files, tmp_path / "a.onnx", check=True)["prob"] < 1e-4
-    monkeypatch.setitem(site._converters, TanHLayer, lambda _, at: at.x.op("Tanh") * 1.01)
+    monkeypatch.setitem(conversion._converters, TanHLayer, lambda _, at: at.x.op("Tanh") * 1.01)
     with pytest.raises(CaffeliteError, match='"prob" differs'):
         caffelite.export_onnx(*files, tmp_path / "b.onnx", check=True)
     assert not (tmp_path / "b.onnx").exists()
@@ -155,7 +155,9 @@ def test_the_check_tells_a_tipped_tie_from_a_wrong_value(tmp_path, monkeypatch):
 
     def check(factor):
         factors = np.array([factor, 1])
-        monkeypatch.setitem(site._converters, TanHLayer, lambda _, at: at.x.op("Tanh") * factors)
+        monkeypatch.setitem(
+            conversion._converters, TanHLayer, lambda _, at: at.x.op("Tanh") * factors
+        )
         return caffelite.export_onnx(text, None, tmp_path / "a.onnx", check_inputs={"x": [[1, 1]]})
 
     assert check(1 + 1e-6) == {"y": 0}

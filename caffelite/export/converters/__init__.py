@@ -11,6 +11,6 @@ from caffelite.export.converters import (  # noqa: F401 (registers the converter
     shaping,
     windows,
 )
-from caffelite.export.converters.site import Site, converter_of
+from caffelite.export.converters.conversion import Conversion, converter_of
 
-__all__ = ["Site", "converter_of"]
+__all__ = ["Conversion", "converter_of"]

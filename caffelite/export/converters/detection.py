@@ -11,7 +11,7 @@ import numpy as np
 
 from caffelite._kernels.boxes import Coding
 from caffelite.errors import DefinitionError
-from caffelite.export.converters.site import Site, converts, fixed
+from caffelite.export.converters.conversion import Conversion, converts, fixed
 from caffelite.export.graph import FLOAT, Tensor
 from caffelite.layer_types.forks.detection_output import Y_FIRST, DetectionOutputLayer
 from caffelite.layer_types.forks.prior_box import PriorBoxLayer
@@ -23,15 +23,15 @@ _FAR_CORNER = np.array([0, 0, 1, 1])  # Added to a box of which both corners are
 
 
 @converts(PriorBoxLayer)
-def prior_box(layer: PriorBoxLayer, site: Site) -> Tensor:
-    for dims in site.bottom_dims:
+def prior_box(layer: PriorBoxLayer, conversion: Conversion) -> Tensor:
+    for dims in conversion.bottom_dims:
         fixed(dims[2:])
-    return site.graph.constant(layer.priors(site.node.bottom))
+    return conversion.graph.constant(layer.priors(conversion.node.bottom))
 
 
 @converts(DetectionOutputLayer)
-def detection_output(layer: DetectionOutputLayer, site: Site) -> Tensor:
-    settings, graph, count = layer.settings, site.graph, layer.prior_count
+def detection_output(layer: DetectionOutputLayer, conversion: Conversion) -> Tensor:
+    settings, graph, count = layer.settings, conversion.graph, layer.prior_count
     labels = [c for c in range(settings.num_classes) if c != settings.background_label_id]
     visited = count if layer.top_k < 0 else min(layer.top_k, count)
     if settings.nms_param.eta != 1 and settings.nms_param.nms_threshold > 0.5:
@@ -39,9 +39,9 @@ def detection_output(layer: DetectionOutputLayer, site: Site) -> Tensor:
     if not (labels and visited and settings.keep_top_k):
         raise DefinitionError("with these settings it can never detect anything")
 
-    scores = _ssd_scores(layer, site).transpose(0, 2, 1).take(labels, axis=1)
+    scores = _ssd_scores(layer, conversion).transpose(0, 2, 1).take(labels, axis=1)
     scores, order = graph.ops("TopK", 2, scores, [visited], axis=2)  # (N, labels, visited)
-    boxes = _ssd_boxes(layer, site)
+    boxes = _ssd_boxes(layer, conversion)
     if settings.share_location:
         boxes = boxes.reshape(0, count, 4).op("GatherND", order.unsqueeze([3]), batch_dims=1)
     else:
@@ -68,21 +68,21 @@ def _best_rows(layer: DetectionOutputLayer, rows: Tensor, kept: Tensor, total: i
     return [rows.op("GatherND", best.unsqueeze([2]), batch_dims=1), values]
 
 
-def _ssd_scores(layer: DetectionOutputLayer, site: Site) -> Tensor:
+def _ssd_scores(layer: DetectionOutputLayer, conversion: Conversion) -> Tensor:
     """Of shape (N, priors, classes)."""
-    settings, scores = layer.settings, site.inputs[1].reshape(0, layer.prior_count, -1)
+    settings, scores = layer.settings, conversion.inputs[1].reshape(0, layer.prior_count, -1)
     if not layer.has_first_stage:
         return scores
-    objectness = site.inputs[3].reshape(0, -1, 2).slice(2, 1)
+    objectness = conversion.inputs[3].reshape(0, -1, 2).slice(2, 1)
     is_refused = objectness.op("Less", settings.objectness_score)
     return is_refused.op("Where", np.eye(1, settings.num_classes), scores)
 
 
-def _ssd_boxes(layer: DetectionOutputLayer, site: Site) -> Tensor:
+def _ssd_boxes(layer: DetectionOutputLayer, conversion: Conversion) -> Tensor:
     """Of shape (N, boxes per prior, priors, 4)."""
-    settings, priors = layer.settings, site.inputs[2].take(0).reshape(0, -1, 4)
+    settings, priors = layer.settings, conversion.inputs[2].take(0).reshape(0, -1, 4)
     boxes = priors.take(0)
-    for stage in (*site.inputs[4:], site.x):
+    for stage in (*conversion.inputs[4:], conversion.x):
         offsets = stage.reshape(0, layer.prior_count, -1, 4).transpose(0, 2, 1, 3)
         if settings.loc_pred_transposed:
             offsets = offsets.take(Y_FIRST, axis=3)
@@ -122,10 +122,14 @@ def _detections(rows: Tensor, scores: Tensor) -> Tensor:
 
 
 @converts(YoloLayer)
-def yolo(layer: YoloLayer, site: Site) -> Tensor:
-    graph = site.graph
-    rows = graph.concat((_yolo_rows(layer, site, index) for index in range(len(site.inputs))), 1)
-    count = layer.settings.num_box * sum(math.prod(fixed(dims[2:])) for dims in site.bottom_dims)
+def yolo(layer: YoloLayer, conversion: Conversion) -> Tensor:
+    graph = conversion.graph
+    rows = graph.concat(
+        (_yolo_rows(layer, conversion, index) for index in range(len(conversion.inputs))), 1
+    )
+    count = layer.settings.num_box * sum(
+        math.prod(fixed(dims[2:])) for dims in conversion.bottom_dims
+    )
     scores, order = graph.ops("TopK", 2, rows.take(1, axis=2), [count], axis=1)
     rows = rows.op("GatherND", order.unsqueeze([2]), batch_dims=1)
     overlap = float(np.nextafter(np.float32(layer.settings.nms_threshold), np.float32(0)))
@@ -133,10 +137,10 @@ def yolo(layer: YoloLayer, site: Site) -> Tensor:
     return _detections(rows, kept.reshape(0, -1))
 
 
-def _yolo_rows(layer: YoloLayer, site: Site, index: int) -> Tensor:
+def _yolo_rows(layer: YoloLayer, conversion: Conversion, index: int) -> Tensor:
     """(label, score, x1, y1, x2, y2) for each box of each image, cell by cell."""
-    anchors, (height, width) = layer.anchors[index], fixed(site.bottom_dims[index][2:])
-    x = site.inputs[index].transpose(0, 2, 3, 1).reshape(0, height * width, len(anchors), -1)
+    anchors, (height, width) = layer.anchors[index], fixed(conversion.bottom_dims[index][2:])
+    x = conversion.inputs[index].transpose(0, 2, 3, 1).reshape(0, height * width, len(anchors), -1)
     cells = np.indices((height, width))[::-1].reshape(2, -1, 1).transpose(1, 2, 0)
     centres = x.slice(3, 0, 2).op("Sigmoid") + cells
     halves = x.slice(3, 2, 4).op("Exp") * (anchors / 2)
@@ -149,16 +153,19 @@ def _yolo_rows(layer: YoloLayer, site: Site, index: int) -> Tensor:
 
 
 @converts(ProposalLayer)
-def proposal(layer: ProposalLayer, site: Site) -> list[Tensor]:
-    settings, graph = layer.settings, site.graph
-    _, channels, height, width = fixed(site.bottom_dims[0])
-    scores = site.x.slice(1, channels // 2).transpose(0, 2, 3, 1).reshape(-1)
-    offsets, info = site.inputs[1].transpose(0, 2, 3, 1).reshape(-1, 4), site.inputs[2].reshape(-1)
+def proposal(layer: ProposalLayer, conversion: Conversion) -> list[Tensor]:
+    settings, graph = layer.settings, conversion.graph
+    _, channels, height, width = fixed(conversion.bottom_dims[0])
+    scores = conversion.x.slice(1, channels // 2).transpose(0, 2, 3, 1).reshape(-1)
+    offsets, info = (
+        conversion.inputs[1].transpose(0, 2, 3, 1).reshape(-1, 4),
+        conversion.inputs[2].reshape(-1),
+    )
     anchors = layer.anchors(height, width)
     boxes = _decode(offsets, graph.constant(anchors), Coding.CENTER_SIZE)
     boxes = boxes.op("Max", 0.0).op("Min", info.take([1, 0, 1, 0]) - 1)
 
-    least = info.take(layer.scale_indices(site.node.bottom[2].count)) * settings.min_size
+    least = info.take(layer.scale_indices(conversion.node.bottom[2].count)) * settings.min_size
     is_large = (_sizes(boxes) + 1).op("GreaterOrEqual", least)
     is_large = is_large.take(0, axis=1).op("And", is_large.take(1, axis=1))
     scores = is_large.op("Where", scores, layer.small_box_score)
@@ -173,7 +180,7 @@ def proposal(layer: ProposalLayer, site: Site) -> list[Tensor]:
         -math.inf,
     ).take(2, axis=1)
     tops = [boxes.take(kept).op("Pad", [0, 1, 0, 0]), scores.take(kept)]
-    return [site.as_top(tops[index], index) for index in range(len(site.top_dims))]
+    return [conversion.as_top(tops[index], index) for index in range(len(conversion.top_dims))]
 
 
 def _sizes(boxes: Tensor) -> Tensor:

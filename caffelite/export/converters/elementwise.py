@@ -7,7 +7,7 @@ import math
 
 from caffelite.core.layer import Layer
 from caffelite.errors import DefinitionError
-from caffelite.export.converters.site import Site, converts
+from caffelite.export.converters.conversion import Conversion, converts
 from caffelite.export.graph import FLOAT, Tensor
 from caffelite.layer_types import activations, arithmetic
 from caffelite.layer_types.dropout import DropoutLayer
@@ -28,47 +28,51 @@ _OPERATORS: dict[type[Layer], str] = {
 
 
 @converts(*_OPERATORS)
-def one_operator(layer: Layer, site: Site) -> Tensor:
-    return site.x.op(_OPERATORS[type(layer)])
+def one_operator(layer: Layer, conversion: Conversion) -> Tensor:
+    return conversion.x.op(_OPERATORS[type(layer)])
 
 
 @converts(ReLULayer)
-def relu(layer: ReLULayer, site: Site) -> Tensor:
+def relu(layer: ReLULayer, conversion: Conversion) -> Tensor:
     if layer.slope:
-        y = site.x.op("LeakyRelu", alpha=layer.slope)
+        y = conversion.x.op("LeakyRelu", alpha=layer.slope)
         return y if layer.ceiling == math.inf else y.op("Min", layer.ceiling)
-    return site.x.op("Relu") if layer.ceiling == math.inf else site.x.op("Clip", 0.0, layer.ceiling)
+    return (
+        conversion.x.op("Relu")
+        if layer.ceiling == math.inf
+        else conversion.x.op("Clip", 0.0, layer.ceiling)
+    )
 
 
 @converts(PReLULayer)
-def prelu(layer: PReLULayer, site: Site) -> Tensor:
-    return site.x.op("PRelu", site.per_channel(site.weights[0]))
+def prelu(layer: PReLULayer, conversion: Conversion) -> Tensor:
+    return conversion.x.op("PRelu", conversion.per_channel(conversion.weights[0]))
 
 
 @converts(activations.ELULayer)
-def elu(layer: activations.ELULayer, site: Site) -> Tensor:
-    return site.x.op("Elu", alpha=layer.alpha)
+def elu(layer: activations.ELULayer, conversion: Conversion) -> Tensor:
+    return conversion.x.op("Elu", alpha=layer.alpha)
 
 
 @converts(activations.SwishLayer)
-def swish(layer: activations.SwishLayer, site: Site) -> Tensor:
-    return site.x * (site.x * layer.beta).op("Sigmoid")
+def swish(layer: activations.SwishLayer, conversion: Conversion) -> Tensor:
+    return conversion.x * (conversion.x * layer.beta).op("Sigmoid")
 
 
 @converts(MishLayer)
-def mish(layer: MishLayer, site: Site) -> Tensor:
-    return site.x * site.x.op("Softplus").op("Tanh")
+def mish(layer: MishLayer, conversion: Conversion) -> Tensor:
+    return conversion.x * conversion.x.op("Softplus").op("Tanh")
 
 
 @converts(HardSwishLayer)
-def hard_swish(layer: HardSwishLayer, site: Site) -> Tensor:
-    return site.x * site.x.op("HardSigmoid", alpha=1 / 6, beta=0.5)
+def hard_swish(layer: HardSwishLayer, conversion: Conversion) -> Tensor:
+    return conversion.x * conversion.x.op("HardSigmoid", alpha=1 / 6, beta=0.5)
 
 
 @converts(FunctionLayer)
-def function(layer: FunctionLayer, site: Site) -> Tensor:
+def function(layer: FunctionLayer, conversion: Conversion) -> Tensor:
     """Most are ONNX's own operators, with its names for their settings."""
-    x = site.x
+    x = conversion.x
     if layer.type == "Not":
         return (x * -1 + 1).op("Floor")
     if layer.type == "Gelu":
@@ -79,69 +83,74 @@ def function(layer: FunctionLayer, site: Site) -> Tensor:
 
 
 @converts(activations.ClipLayer)
-def clip(layer: activations.ClipLayer, site: Site) -> Tensor:
-    return site.x.op("Clip", layer.low, layer.high)
+def clip(layer: activations.ClipLayer, conversion: Conversion) -> Tensor:
+    return conversion.x.op("Clip", layer.low, layer.high)
 
 
 @converts(activations.ThresholdLayer)
-def threshold(layer: activations.ThresholdLayer, site: Site) -> Tensor:
-    return site.x.op("Greater", layer.param.threshold_param.threshold).cast(FLOAT)
+def threshold(layer: activations.ThresholdLayer, conversion: Conversion) -> Tensor:
+    return conversion.x.op("Greater", layer.param.threshold_param.threshold).cast(FLOAT)
 
 
 @converts(arithmetic.PowerLayer)
-def power(layer: arithmetic.PowerLayer, site: Site) -> Tensor:
-    base = site.x * layer.scale + layer.shift
+def power(layer: arithmetic.PowerLayer, conversion: Conversion) -> Tensor:
+    base = conversion.x * layer.scale + layer.shift
     return base if layer.power == 1 else base.op("Pow", layer.power)
 
 
 @converts(arithmetic.ExpLayer)
-def exp(layer: arithmetic.ExpLayer, site: Site) -> Tensor:
-    return (site.x * layer.scale + layer.shift).op("Exp")
+def exp(layer: arithmetic.ExpLayer, conversion: Conversion) -> Tensor:
+    return (conversion.x * layer.scale + layer.shift).op("Exp")
 
 
 @converts(arithmetic.LogLayer)
-def log(layer: arithmetic.LogLayer, site: Site) -> Tensor:
-    return (site.x * layer.scale + layer.shift).op("Log") * layer.factor
+def log(layer: arithmetic.LogLayer, conversion: Conversion) -> Tensor:
+    return (conversion.x * layer.scale + layer.shift).op("Log") * layer.factor
 
 
 @converts(DropoutLayer)
-def dropout(layer: DropoutLayer, site: Site) -> Tensor:
+def dropout(layer: DropoutLayer, conversion: Conversion) -> Tensor:
     if layer.ratio:
         raise DefinitionError("it drops values at random even in TEST, so it cannot be exported")
-    return site.x * layer.scale
+    return conversion.x * layer.scale
 
 
 @converts(EltwiseLayer)
-def eltwise(layer: EltwiseLayer, site: Site) -> Tensor:
+def eltwise(layer: EltwiseLayer, conversion: Conversion) -> Tensor:
     if layer.operation == EltwiseParameter.MAX:
-        return site.graph.op("Max", *site.inputs)
+        return conversion.graph.op("Max", *conversion.inputs)
     if layer.operation == EltwiseParameter.PROD:
-        return functools.reduce(Tensor.__mul__, site.inputs)
-    return functools.reduce(Tensor.__add__, map(Tensor.__mul__, site.inputs, layer.coefficients))
+        return functools.reduce(Tensor.__mul__, conversion.inputs)
+    return functools.reduce(
+        Tensor.__add__, map(Tensor.__mul__, conversion.inputs, layer.coefficients)
+    )
 
 
 @converts(ScaleLayer)
-def scale(layer: ScaleLayer, site: Site) -> Tensor:
-    operands = _aligned_operands(site, layer.param.scale_param.axis)
-    return site.x * operands[0] + (operands[1] if layer.has_bias else 0)
+def scale(layer: ScaleLayer, conversion: Conversion) -> Tensor:
+    operands = _aligned_operands(conversion, layer.param.scale_param.axis)
+    return conversion.x * operands[0] + (operands[1] if layer.has_bias else 0)
 
 
 @converts(BiasLayer)
-def bias(layer: BiasLayer, site: Site) -> Tensor:
-    return site.x + _aligned_operands(site, layer.param.bias_param.axis)[0]
+def bias(layer: BiasLayer, conversion: Conversion) -> Tensor:
+    return conversion.x + _aligned_operands(conversion, layer.param.bias_param.axis)[0]
 
 
-def _aligned_operands(site: Site, axis: int) -> list[Tensor]:
+def _aligned_operands(conversion: Conversion, axis: int) -> list[Tensor]:
     """Any second bottom, then the parameters. ONNX lines shapes up at their ends."""
-    span = len([*site.node.bottom[1:], *site.node.layer.blobs][0].shape)
-    after = site.rank - site.axis(axis) - span if span else 0
+    span = len([*conversion.node.bottom[1:], *conversion.node.layer.blobs][0].shape)
+    after = conversion.rank - conversion.axis(axis) - span if span else 0
     return [
-        *(operand.unsqueeze(range(span, span + after)) for operand in site.inputs[1:]),
-        *(site.graph.constant(array.reshape(array.shape + (1,) * after)) for array in site.weights),
+        *(operand.unsqueeze(range(span, span + after)) for operand in conversion.inputs[1:]),
+        *(
+            conversion.graph.constant(array.reshape(array.shape + (1,) * after))
+            for array in conversion.weights
+        ),
     ]
 
 
 @converts(AxpyLayer)
-def axpy(layer: AxpyLayer, site: Site) -> Tensor:
-    a, x, b = site.inputs
+def axpy(layer: AxpyLayer, conversion: Conversion) -> Tensor:
+    a, x, b = conversion.inputs
     return a.reshape(0, 0, 1, 1) * x + b

@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from caffelite.export.converters.site import Site, converts, fixed
+from caffelite.export.converters.conversion import Conversion, converts, fixed
 from caffelite.export.graph import INT64, Tensor
 from caffelite.layer_types.forks.correlation import CorrelationLayer
 from caffelite.layer_types.forks.data_augmentation import DataAugmentationLayer
@@ -14,15 +14,15 @@ from caffelite.layer_types.forks.flow_warp import FlowWarpLayer
 
 
 @converts(DataAugmentationLayer)
-def data_augmentation(layer: DataAugmentationLayer, site: Site) -> Tensor:
-    return site.x - site.weights[2]
+def data_augmentation(layer: DataAugmentationLayer, conversion: Conversion) -> Tensor:
+    return conversion.x - conversion.weights[2]
 
 
 @converts(CorrelationLayer)
-def correlation(layer: CorrelationLayer, site: Site) -> Tensor:
+def correlation(layer: CorrelationLayer, conversion: Conversion) -> Tensor:
     settings = layer.settings
-    fixed(site.bottom_dims[0][2:])
-    a, b = (x.op("Pad", [0, 0, settings.pad, settings.pad] * 2) for x in site.inputs)
+    fixed(conversion.bottom_dims[0][2:])
+    a, b = (x.op("Pad", [0, 0, settings.pad, settings.pad] * 2) for x in conversion.inputs)
 
     def area(x: Tensor, *start: int) -> Tensor:
         return x.op("Slice", start, np.add(start, layer.area), [2, 3])
@@ -30,16 +30,16 @@ def correlation(layer: CorrelationLayer, site: Site) -> Tensor:
     a = area(a, settings.max_displacement, settings.max_displacement)
     others = (area(b, *start) for start in itertools.product(layer.starts, repeat=2))
     terms = ((a - other).op("Abs") if layer.subtracts else a * other for other in others)
-    means = site.graph.concat((each.op("ReduceMean", axes=[1]) for each in terms), 1)
+    means = conversion.graph.concat((each.op("ReduceMean", axes=[1]) for each in terms), 1)
     return means.op(
         "AveragePool", kernel_shape=[settings.kernel_size] * 2, strides=[settings.stride_1] * 2
     )
 
 
 @converts(FlowWarpLayer)
-def flow_warp(layer: FlowWarpLayer, site: Site) -> Tensor:
-    _, height, width = fixed(site.bottom_dims[0][1:])
-    maps, flow = (x.reshape(0, 0, -1) for x in site.inputs)
+def flow_warp(layer: FlowWarpLayer, conversion: Conversion) -> Tensor:
+    _, height, width = fixed(conversion.bottom_dims[0][1:])
+    maps, flow = (x.reshape(0, 0, -1) for x in conversion.inputs)
     rows, columns = np.indices((height, width)).reshape(2, -1)
     inside_x, across = _neighbours(flow.slice(1, 0, 1) + columns, width)
     inside_y, down = _neighbours(flow.slice(1, 1) + rows, height)
@@ -48,7 +48,7 @@ def flow_warp(layer: FlowWarpLayer, site: Site) -> Tensor:
         places = row.op("Mul", width).op("Add", column).op("Expand", maps.op("Shape"))
         terms.append(maps.op("GatherElements", places, axis=2) * (row_weight * column_weight))
     inside = inside_x.op("And", inside_y)
-    return site.as_top(inside.op("Where", site.graph.op("Sum", *terms), layer.fill))
+    return conversion.as_top(inside.op("Where", conversion.graph.op("Sum", *terms), layer.fill))
 
 
 def _neighbours(positions: Tensor, size: int) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:

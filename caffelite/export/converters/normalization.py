@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from caffelite.core.storage import Array
-from caffelite.export.converters.site import Site, converts
+from caffelite.export.converters.conversion import Conversion, converts
 from caffelite.export.graph import Tensor
 from caffelite.layer_types.batch_norm import BatchNormLayer
 from caffelite.layer_types.forks.bn import BNLayer
@@ -17,33 +17,33 @@ from caffelite.layer_types.softmax import SoftmaxLayer
 
 
 @converts(SoftmaxLayer)
-def softmax(layer: SoftmaxLayer, site: Site) -> Tensor:
-    return site.x.op("Softmax", axis=layer.axis)
+def softmax(layer: SoftmaxLayer, conversion: Conversion) -> Tensor:
+    return conversion.x.op("Softmax", axis=layer.axis)
 
 
 @converts(BatchNormLayer)
-def batch_norm(layer: BatchNormLayer, site: Site) -> Tensor:
+def batch_norm(layer: BatchNormLayer, conversion: Conversion) -> Tensor:
     if layer.use_global_stats:
-        return _affine(site, site.x, *layer.coefficients())
-    return _by_batch(site, layer.eps)[0]
+        return _affine(conversion, conversion.x, *layer.coefficients())
+    return _by_batch(conversion, layer.eps)[0]
 
 
 @converts(BNLayer)
-def bn(layer: BNLayer, site: Site) -> list[Tensor]:
+def bn(layer: BNLayer, conversion: Conversion) -> list[Tensor]:
     if not layer.uses_batch:
-        return [_affine(site, site.x, *layer.coefficients())]
-    normalized, *statistics = _by_batch(site, layer.eps)
-    y = _affine(site, normalized, *layer.scale_and_shift())
+        return [_affine(conversion, conversion.x, *layer.coefficients())]
+    normalized, *statistics = _by_batch(conversion, layer.eps)
+    y = _affine(conversion, normalized, *layer.scale_and_shift())
     return [y, *(values.reshape(1, -1, 1, 1) for values in statistics)]
 
 
-def _affine(site: Site, x: Tensor, scale: Array, shift: Array) -> Tensor:
-    return x * site.per_channel(scale) + site.per_channel(shift)
+def _affine(conversion: Conversion, x: Tensor, scale: Array, shift: Array) -> Tensor:
+    return x * conversion.per_channel(scale) + conversion.per_channel(shift)
 
 
-def _by_batch(site: Site, eps: float) -> tuple[Tensor, Tensor, Tensor]:
+def _by_batch(conversion: Conversion, eps: float) -> tuple[Tensor, Tensor, Tensor]:
     """The normalized values, the mean and the variance."""
-    centred, mean, variance = _moments(site.x, (0, *range(2, site.rank)))
+    centred, mean, variance = _moments(conversion.x, (0, *range(2, conversion.rank)))
     return centred / (variance + eps).op("Sqrt"), mean, variance
 
 
@@ -56,15 +56,17 @@ def _moments(x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @converts(MVNLayer)
-def mvn(layer: MVNLayer, site: Site) -> Tensor:
+def mvn(layer: MVNLayer, conversion: Conversion) -> Tensor:
     first = 1 if layer.param.mvn_param.across_channels else 2
-    centred, _, variance = _moments(site.x.unsqueeze(range(site.rank, 4)), range(first, 4))
+    centred, _, variance = _moments(
+        conversion.x.unsqueeze(range(conversion.rank, 4)), range(first, 4)
+    )
     return centred / (variance.op("Sqrt") + layer.eps) if layer.normalize_variance else centred
 
 
 @converts(LRNLayer)
-def lrn(layer: LRNLayer, site: Site) -> Tensor:
-    x, size, alpha = site.x, 2 * layer.radius + 1, layer.param.lrn_param.alpha
+def lrn(layer: LRNLayer, conversion: Conversion) -> Tensor:
+    x, size, alpha = conversion.x, 2 * layer.radius + 1, layer.param.lrn_param.alpha
     if layer.across_channels and min(alpha, layer.beta) > 0:  # ONNX Runtime takes no others.
         return x.op("LRN", size=size, alpha=alpha, beta=layer.beta, bias=layer.k)
     kernel = [size if axis in layer.window_axes else 1 for axis in (1, 2, 3)]
@@ -75,15 +77,15 @@ def lrn(layer: LRNLayer, site: Site) -> Tensor:
 
 
 @converts(NormalizeLayer)
-def normalize(layer: NormalizeLayer, site: Site) -> Tensor:
-    axes = list(range(1, site.rank if layer.across_spatial else 2))
-    norm = (site.x.op("ReduceSumSquare", axes=axes) + layer.eps).op("Sqrt")
-    return site.x / norm * site.per_channel(site.weights[0])
+def normalize(layer: NormalizeLayer, conversion: Conversion) -> Tensor:
+    axes = list(range(1, conversion.rank if layer.across_spatial else 2))
+    norm = (conversion.x.op("ReduceSumSquare", axes=axes) + layer.eps).op("Sqrt")
+    return conversion.x / norm * conversion.per_channel(conversion.weights[0])
 
 
 @converts(UnitNormLayer)
-def unit_norm(layer: UnitNormLayer, site: Site) -> list[Tensor]:
-    x = site.x.unsqueeze(range(site.rank, 4))
+def unit_norm(layer: UnitNormLayer, conversion: Conversion) -> list[Tensor]:
+    x = conversion.x.unsqueeze(range(conversion.rank, 4))
     if layer.is_euclidean:
         norm = (x.op("ReduceSumSquare", axes=[1]) + layer.eps).op("Sqrt")
     else:
@@ -92,5 +94,5 @@ def unit_norm(layer: UnitNormLayer, site: Site) -> list[Tensor]:
 
 
 @converts(ChannelNormLayer)
-def channel_norm(layer: ChannelNormLayer, site: Site) -> Tensor:
-    return site.x.op("ReduceL2", axes=[1])
+def channel_norm(layer: ChannelNormLayer, conversion: Conversion) -> Tensor:
+    return conversion.x.op("ReduceL2", axes=[1])

@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from caffelite.export.converters.site import Site, converts, fixed
+from caffelite.export.converters.conversion import Conversion, converts, fixed
 from caffelite.export.graph import FLOAT, INT64, Tensor
 from caffelite.layer_types.forks.sequences import ContinuationIndicatorLayer, CTCGreedyDecoderLayer
 from caffelite.layer_types.recurrent import LSTMLayer, LSTMUnitLayer, RNNLayer
 
 
 @converts(LSTMLayer, RNNLayer)
-def recurrent(layer: LSTMLayer | RNNLayer, site: Site) -> list[Tensor]:
-    graph, weights = site.graph, site.weights
-    (steps,) = fixed(site.bottom_dims[0][:1])
-    x, *rest = site.inputs
+def recurrent(layer: LSTMLayer | RNNLayer, conversion: Conversion) -> list[Tensor]:
+    graph, weights = conversion.graph, conversion.weights
+    (steps,) = fixed(conversion.bottom_dims[0][:1])
+    x, *rest = conversion.inputs
     first_axes = x.op("Shape").slice(0, 0, 2)
     cont = rest.pop(0).op("Reshape", first_axes) if rest else graph.filled(first_axes, 1)
     driven = x.reshape(0, 0, -1).op("MatMul", weights[0].T) + weights[layer.bias_index]
@@ -39,8 +39,8 @@ def recurrent(layer: LSTMLayer | RNNLayer, site: Site) -> list[Tensor]:
 
 
 @converts(LSTMUnitLayer)
-def lstm_unit(layer: LSTMUnitLayer, site: Site) -> list[Tensor]:
-    previous, z, cont = site.inputs
+def lstm_unit(layer: LSTMUnitLayer, conversion: Conversion) -> list[Tensor]:
+    previous, z, cont = conversion.inputs
     return _cell(z, cont.unsqueeze([2]), previous)
 
 
@@ -53,25 +53,27 @@ def _cell(z: Tensor, cont: Tensor, previous: Tensor) -> list[Tensor]:
 
 
 @converts(ContinuationIndicatorLayer)
-def continuation_indicator(layer: ContinuationIndicatorLayer, site: Site) -> Tensor:
-    steps, streams = fixed(site.top_dims[0])
-    return site.graph.constant(np.outer(np.arange(steps) > 0, np.ones(streams)))
+def continuation_indicator(layer: ContinuationIndicatorLayer, conversion: Conversion) -> Tensor:
+    steps, streams = fixed(conversion.top_dims[0])
+    return conversion.graph.constant(np.outer(np.arange(steps) > 0, np.ones(streams)))
 
 
 @converts(CTCGreedyDecoderLayer)
-def ctc_greedy_decoder(layer: CTCGreedyDecoderLayer, site: Site) -> Tensor:
-    (steps,) = fixed(site.bottom_dims[0][:1])
-    best = site.x.reshape(0, 0, -1).op("ArgMax", axis=2, keepdims=0).cast(FLOAT).transpose(1, 0)
+def ctc_greedy_decoder(layer: CTCGreedyDecoderLayer, conversion: Conversion) -> Tensor:
+    (steps,) = fixed(conversion.bottom_dims[0][:1])
+    best = (
+        conversion.x.reshape(0, 0, -1).op("ArgMax", axis=2, keepdims=0).cast(FLOAT).transpose(1, 0)
+    )
     dropped = best.op("Equal", float(layer.blank))
     if layer.param.ctc_decoder_param.ctc_merge_repeated:
         previous = best.op("Pad", [0, 1, 0, 0], -1.0).slice(1, 0, steps)
         dropped = dropped.op("Or", best.op("Equal", previous))
-    for marks in site.inputs[1:]:
+    for marks in conversion.inputs[1:]:
         ends = marks.reshape(steps, -1).transpose(1, 0).op("Equal", 0.0).cast(FLOAT)
         ends *= np.arange(steps) > 0
         dropped = dropped.op("Or", ends.op("CumSum", 1).op("Greater", 0.0))
     # Kept labels move to the front, and the dropped ones into a last column that is cut off.
     places = dropped.op("Where", float(steps), dropped.op("Not").cast(FLOAT).op("CumSum", 1) - 1)
-    blanks = site.graph.filled(site.graph.concat([best.size(0), [steps + 1]]), -1)
+    blanks = conversion.graph.filled(conversion.graph.concat([best.size(0), [steps + 1]]), -1)
     labels = blanks.op("ScatterElements", places.cast(INT64), best, axis=1)
     return labels.slice(1, 0, steps).unsqueeze([2, 3])

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import numpy as np
 
-from caffelite.export.converters.site import Site, converts, fixed
+from caffelite.export.converters.conversion import Conversion, converts, fixed
 from caffelite.export.graph import FLOAT, INT64, Tensor
 from caffelite.layer_types.forks.roi_align import ROIAlignLayer
 from caffelite.layer_types.forks.roi_pooling import PSROIPoolingLayer, ROIPoolingLayer
 
 
 @converts(ROIPoolingLayer)
-def roi_pooling(layer: ROIPoolingLayer, site: Site) -> Tensor:
-    rois = site.inputs[1].reshape(-1, 5)
-    return site.x.op("MaxRoiPool", rois, pooled_shape=layer.bins, spatial_scale=layer.spatial_scale)
+def roi_pooling(layer: ROIPoolingLayer, conversion: Conversion) -> Tensor:
+    rois = conversion.inputs[1].reshape(-1, 5)
+    return conversion.x.op(
+        "MaxRoiPool", rois, pooled_shape=layer.bins, spatial_scale=layer.spatial_scale
+    )
 
 
 @converts(ROIAlignLayer)
-def roi_align(layer: ROIAlignLayer, site: Site) -> Tensor:
-    rois = site.inputs[1].reshape(-1, 5)
-    return site.x.op(
+def roi_align(layer: ROIAlignLayer, conversion: Conversion) -> Tensor:
+    rois = conversion.inputs[1].reshape(-1, 5)
+    return conversion.x.op(
         "RoiAlign",
         rois.slice(1, 1),
         rois.take(0, axis=1).cast(INT64),
@@ -31,14 +33,14 @@ def roi_align(layer: ROIAlignLayer, site: Site) -> Tensor:
 
 
 @converts(PSROIPoolingLayer)
-def psroi_pooling(layer: PSROIPoolingLayer, site: Site) -> Tensor:
+def psroi_pooling(layer: PSROIPoolingLayer, conversion: Conversion) -> Tensor:
     """The mean over a bin is a product with a mask of its image, its rows and its columns."""
-    graph, (height, width) = site.graph, fixed(site.bottom_dims[0][2:])
-    image, x1, y1, x2, y2 = graph.ops("Split", 5, site.inputs[1].reshape(-1, 5), axis=1)
-    all_images = graph.op("Range", 0, site.x.op("Shape").take(0), 1)
+    graph, (height, width) = conversion.graph, fixed(conversion.bottom_dims[0][2:])
+    image, x1, y1, x2, y2 = graph.ops("Split", 5, conversion.inputs[1].reshape(-1, 5), axis=1)
+    all_images = graph.op("Range", 0, conversion.x.op("Shape").take(0), 1)
     images = image.cast(INT64).op("Equal", all_images).cast(FLOAT)
     rows, columns = _shares(layer, y1, y2, height), _shares(layer, x1, x2, width)
-    maps = site.x.reshape(0, layer.output_dim, *layer.bins, height, width)
+    maps = conversion.x.reshape(0, layer.output_dim, *layer.bins, height, width)
     return graph.op("Einsum", images, rows, maps, columns, equation="rn,rih,ncijhw,rjw->rcij")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffelite.export.converters.site import Site, converts, fixed
+from caffelite.export.converters.conversion import Conversion, converts, fixed
 from caffelite.export.graph import INT64, Tensor
 from caffelite.layer_types.forks._taps import Taps
 from caffelite.layer_types.forks.interp import InterpLayer
@@ -16,13 +16,13 @@ from caffelite.layer_types.forks.upsample import UpsampleLayer
 
 
 @converts(UpsampleLayer)
-def upsample(layer: UpsampleLayer, site: Site) -> Tensor:
+def upsample(layer: UpsampleLayer, conversion: Conversion) -> Tensor:
     if layer.stated_size and not layer.unpools:
-        fixed(site.bottom_dims[0][2:])
-        rows, columns = layer.sources(site.node.bottom, site.node.top)
-        return site.x.take(rows, axis=2).take(columns, axis=3)
+        fixed(conversion.bottom_dims[0][2:])
+        rows, columns = layer.sources(conversion.node.bottom, conversion.node.top)
+        return conversion.x.take(rows, axis=2).take(columns, axis=3)
     if not layer.unpools:
-        return site.x.op(
+        return conversion.x.op(
             "Resize",
             None,
             np.array([1, 1, *layer.scales], np.float32),
@@ -30,35 +30,37 @@ def upsample(layer: UpsampleLayer, site: Site) -> Tensor:
             coordinate_transformation_mode="asymmetric",
             nearest_mode="floor",
         )
-    size = fixed(site.top_dims[0][2:])
-    x, mask = (value.reshape(0, 0, -1) for value in site.inputs)
-    zeros = site.graph.filled(_resized_shape(site, [math.prod(size)]), 0)
+    size = fixed(conversion.top_dims[0][2:])
+    x, mask = (value.reshape(0, 0, -1) for value in conversion.inputs)
+    zeros = conversion.graph.filled(_resized_shape(conversion, [math.prod(size)]), 0)
     return zeros.op("ScatterElements", mask.cast(INT64), x, axis=2).reshape(0, 0, *size)
 
 
 @converts(InterpLayer)
-def interp(layer: InterpLayer, site: Site) -> Tensor:
-    x, start = site.x, -layer.settings.pad_beg
-    if tuple(layer.cropped_size) != fixed(site.bottom_dims[0][2:]):
+def interp(layer: InterpLayer, conversion: Conversion) -> Tensor:
+    x, start = conversion.x, -layer.settings.pad_beg
+    if tuple(layer.cropped_size) != fixed(conversion.bottom_dims[0][2:]):
         x = x.op("Slice", [start] * 2, [start + n for n in layer.cropped_size], [2, 3])
-    shape = _resized_shape(site, fixed(site.top_dims[0][2:]))
+    shape = _resized_shape(conversion, fixed(conversion.top_dims[0][2:]))
     return x.op(
         "Resize", None, None, shape, mode="linear", coordinate_transformation_mode="align_corners"
     )
 
 
-def _resized_shape(site: Site, size: Sequence[int]) -> Tensor:
-    return site.graph.concat([site.x.op("Shape").slice(0, 0, 2), size])
+def _resized_shape(conversion: Conversion, size: Sequence[int]) -> Tensor:
+    return conversion.graph.concat([conversion.x.op("Shape").slice(0, 0, 2), size])
 
 
 @converts(ResizingLayer)
-def resizing(layer: ResizingLayer, site: Site) -> Tensor:
+def resizing(layer: ResizingLayer, conversion: Conversion) -> Tensor:
     """By matrices: ONNX's Resize has neither FlowNet's positions nor, in opset 13, its filters."""
-    parts, size = [], fixed(site.top_dims[0][2:])
-    for x, dims in zip(site.inputs[: layer.source_count], site.bottom_dims, strict=False):
+    parts, size = [], fixed(conversion.top_dims[0][2:])
+    for x, dims in zip(
+        conversion.inputs[: layer.source_count], conversion.bottom_dims, strict=False
+    ):
         rows, columns = layer.taps(fixed(dims[2:]), size)
         parts.append(_along(_along(x, rows, 2), columns, 3))
-    return site.graph.concat(parts, 1)
+    return conversion.graph.concat(parts, 1)
 
 
 def _along(x: Tensor, taps: Taps, axis: int) -> Tensor:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from caffelite.core.layer import Layer
-from caffelite.export.converters.site import Site, converts, fixed
+from caffelite.export.converters.conversion import Conversion, converts, fixed
 from caffelite.export.graph import BOOL, END, FLOAT, INT64, Tensor
 from caffelite.layer_types.concat import ConcatLayer, SliceLayer
 from caffelite.layer_types.crop import CropLayer
@@ -25,84 +25,94 @@ from caffelite.proto.caffe_pb2 import ReductionParameter
 
 
 @converts(SplitLayer, GradientScalerLayer)
-def identity(layer: Layer, site: Site) -> list[Tensor]:
-    return [site.x] * len(site.top_dims)
+def identity(layer: Layer, conversion: Conversion) -> list[Tensor]:
+    return [conversion.x] * len(conversion.top_dims)
 
 
 @converts(ParameterLayer)
-def parameter(layer: ParameterLayer, site: Site) -> Tensor:
-    return site.graph.constant(site.weights[0])
+def parameter(layer: ParameterLayer, conversion: Conversion) -> Tensor:
+    return conversion.graph.constant(conversion.weights[0])
 
 
 @converts(DummyDataLayer)
-def dummy_data(layer: DummyDataLayer, site: Site) -> list[Tensor]:
-    return [site.graph.constant(blob.read().copy()) for blob in site.node.top]
+def dummy_data(layer: DummyDataLayer, conversion: Conversion) -> list[Tensor]:
+    return [conversion.graph.constant(blob.read().copy()) for blob in conversion.node.top]
 
 
 @converts(ViewLayer)
-def view(layer: ViewLayer, site: Site) -> Tensor:
-    return site.as_top(site.x)
+def view(layer: ViewLayer, conversion: Conversion) -> Tensor:
+    return conversion.as_top(conversion.x)
 
 
 @converts(InnerProductLayer)
-def inner_product(layer: InnerProductLayer, site: Site) -> Tensor:
-    axis = site.axis(layer.param.inner_product_param.axis)
-    y = site.x.op("Flatten", axis=axis).op("Gemm", *site.weights, transB=int(not layer.transpose))
-    return y if axis == 1 else site.as_top(y)
+def inner_product(layer: InnerProductLayer, conversion: Conversion) -> Tensor:
+    axis = conversion.axis(layer.param.inner_product_param.axis)
+    y = conversion.x.op("Flatten", axis=axis).op(
+        "Gemm", *conversion.weights, transB=int(not layer.transpose)
+    )
+    return y if axis == 1 else conversion.as_top(y)
 
 
 @converts(ConcatLayer)
-def concat(layer: ConcatLayer, site: Site) -> Tensor:
-    return site.graph.concat(site.inputs, layer.axis)
+def concat(layer: ConcatLayer, conversion: Conversion) -> Tensor:
+    return conversion.graph.concat(conversion.inputs, layer.axis)
 
 
 @converts(SliceLayer)
-def slice_(layer: SliceLayer, site: Site) -> list[Tensor]:
+def slice_(layer: SliceLayer, conversion: Conversion) -> list[Tensor]:
     if points := layer.param.slice_param.slice_point:
-        return [site.x.slice(layer.axis, *span) for span in itertools.pairwise([0, *points, END])]
-    return site.graph.ops("Split", len(site.top_dims), site.x, axis=layer.axis)
+        return [
+            conversion.x.slice(layer.axis, *span) for span in itertools.pairwise([0, *points, END])
+        ]
+    return conversion.graph.ops("Split", len(conversion.top_dims), conversion.x, axis=layer.axis)
 
 
 @converts(CropLayer)
-def crop(layer: CropLayer, site: Site) -> Tensor:
-    axes = range(site.axis(layer.param.crop_param.axis), site.rank)
+def crop(layer: CropLayer, conversion: Conversion) -> Tensor:
+    axes = range(conversion.axis(layer.param.crop_param.axis), conversion.rank)
     starts = layer.offsets[axes.start :]
     stops = [
-        site.inputs[1].size(axis).op("Add", start) if isinstance(size, str) else [start + size]
-        for axis, start, size in zip(axes, starts, site.top_dims[0][axes.start :], strict=True)
+        conversion.inputs[1].size(axis).op("Add", start)
+        if isinstance(size, str)
+        else [start + size]
+        for axis, start, size in zip(
+            axes, starts, conversion.top_dims[0][axes.start :], strict=True
+        )
     ]
-    return site.x.op("Slice", starts, site.graph.concat(stops), axes)
+    return conversion.x.op("Slice", starts, conversion.graph.concat(stops), axes)
 
 
 @converts(TileLayer)
-def tile(layer: TileLayer, site: Site) -> Tensor:
-    settings, repeats = layer.param.tile_param, [1] * site.rank
+def tile(layer: TileLayer, conversion: Conversion) -> Tensor:
+    settings, repeats = layer.param.tile_param, [1] * conversion.rank
     repeats[settings.axis] = settings.tiles
-    return site.x.op("Tile", repeats)
+    return conversion.x.op("Tile", repeats)
 
 
 @converts(PermuteLayer)
-def permute(layer: PermuteLayer, site: Site) -> Tensor:
-    return site.x.transpose(*layer.order) if site.rank else site.x
+def permute(layer: PermuteLayer, conversion: Conversion) -> Tensor:
+    return conversion.x.transpose(*layer.order) if conversion.rank else conversion.x
 
 
 @converts(ShuffleChannelLayer)
-def shuffle_channel(layer: ShuffleChannelLayer, site: Site) -> Tensor:
-    channels, *size = fixed(site.bottom_dims[0][1:])
-    matrices = site.x.reshape(0, layer.group, channels // layer.group, *size)
-    return site.as_top(matrices.transpose(0, 2, 1, *range(3, site.rank + 1)))
+def shuffle_channel(layer: ShuffleChannelLayer, conversion: Conversion) -> Tensor:
+    channels, *size = fixed(conversion.bottom_dims[0][1:])
+    matrices = conversion.x.reshape(0, layer.group, channels // layer.group, *size)
+    return conversion.as_top(matrices.transpose(0, 2, 1, *range(3, conversion.rank + 1)))
 
 
 @converts(BlockLayer)
-def blocks(layer: BlockLayer, site: Site) -> Tensor:
-    fixed(site.bottom_dims[0][1:])
+def blocks(layer: BlockLayer, conversion: Conversion) -> Tensor:
+    fixed(conversion.bottom_dims[0][1:])
     shape, order, _ = layer.shuffle
-    return site.as_top(site.x.reshape(0, *shape).transpose(0, *(axis + 1 for axis in order)))
+    return conversion.as_top(
+        conversion.x.reshape(0, *shape).transpose(0, *(axis + 1 for axis in order))
+    )
 
 
 @converts(ReverseLayer)
-def reverse(layer: ReverseLayer, site: Site) -> Tensor:
-    return _reversed(site.x, layer.axes) if layer.axes else site.x
+def reverse(layer: ReverseLayer, conversion: Conversion) -> Tensor:
+    return _reversed(conversion.x, layer.axes) if layer.axes else conversion.x
 
 
 def _reversed(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -111,44 +121,52 @@ def _reversed(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 @converts(EmbedLayer)
-def embed(layer: EmbedLayer, site: Site) -> Tensor:
-    table, *bias = site.weights
-    return site.graph.constant(sum(bias, table)).take(site.x.cast(INT64))
+def embed(layer: EmbedLayer, conversion: Conversion) -> Tensor:
+    table, *bias = conversion.weights
+    return conversion.graph.constant(sum(bias, table)).take(conversion.x.cast(INT64))
 
 
 @converts(BatchReindexLayer)
-def batch_reindex(layer: BatchReindexLayer, site: Site) -> Tensor:
-    return site.x.take(site.inputs[1].cast(INT64))
+def batch_reindex(layer: BatchReindexLayer, conversion: Conversion) -> Tensor:
+    return conversion.x.take(conversion.inputs[1].cast(INT64))
 
 
 @converts(FilterLayer)
-def filter_(layer: FilterLayer, site: Site) -> list[Tensor]:
-    selected = site.inputs[-1].reshape(-1).cast(BOOL)
-    return [x.op("Compress", selected, axis=0) for x in site.inputs[:-1]]
+def filter_(layer: FilterLayer, conversion: Conversion) -> list[Tensor]:
+    selected = conversion.inputs[-1].reshape(-1).cast(BOOL)
+    return [x.op("Compress", selected, axis=0) for x in conversion.inputs[:-1]]
 
 
 @converts(ReductionLayer)
-def reduction(layer: ReductionLayer, site: Site) -> Tensor:
+def reduction(layer: ReductionLayer, conversion: Conversion) -> Tensor:
     settings = layer.param.reduction_param
-    axes = list(range(site.axis(settings.axis), site.rank))
+    axes = list(range(conversion.axis(settings.axis), conversion.rank))
     if settings.operation == ReductionParameter.SUM:
-        return site.x.op("ReduceSum", axes, keepdims=0) * settings.coeff
+        return conversion.x.op("ReduceSum", axes, keepdims=0) * settings.coeff
     operator = {
         ReductionParameter.ASUM: "ReduceL1",
         ReductionParameter.SUMSQ: "ReduceSumSquare",
         ReductionParameter.MEAN: "ReduceMean",
     }[settings.operation]
-    return site.x.op(operator, axes=axes, keepdims=0) * settings.coeff
+    return conversion.x.op(operator, axes=axes, keepdims=0) * settings.coeff
 
 
 @converts(ArgMaxLayer)
-def argmax(layer: ArgMaxLayer, site: Site) -> Tensor:
+def argmax(layer: ArgMaxLayer, conversion: Conversion) -> Tensor:
     settings = layer.param.argmax_param
     has_axis = settings.HasField("axis")
-    x, axis = (site.x, site.axis(settings.axis)) if has_axis else (site.x.op("Flatten"), 1)
+    x, axis = (
+        (conversion.x, conversion.axis(settings.axis))
+        if has_axis
+        else (conversion.x.op("Flatten"), 1)
+    )
     # Ties go to the lower index in ONNX and to the higher one in Caffe, so the axis is reversed.
-    values, indices = site.graph.ops("TopK", 2, _reversed(x, [axis]), [layer.top_k], axis=axis)
+    values, indices = conversion.graph.ops(
+        "TopK", 2, _reversed(x, [axis]), [layer.top_k], axis=axis
+    )
     indices = x.size(axis).op("Sub", 1).op("Sub", indices).cast(FLOAT)
     if has_axis:
         return values if layer.gives_values else indices
-    return site.as_top(site.graph.concat([indices, values], 1) if layer.gives_values else indices)
+    return conversion.as_top(
+        conversion.graph.concat([indices, values], 1) if layer.gives_values else indices
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from caffelite.core.convolution_geometry import SlidingWindow
 from caffelite.core.pooling_geometry import PoolingAxis
 from caffelite.core.storage import Array
-from caffelite.export.converters.site import Site, converts, fixed
+from caffelite.export.converters.conversion import Conversion, converts, fixed
 from caffelite.export.graph import FLOAT, Tensor
 from caffelite.layer_types.convolution import ConvolutionLayer, Im2colLayer
 from caffelite.layer_types.pooling import PoolingLayer
@@ -20,25 +20,32 @@ from caffelite.proto.caffe_pb2 import PoolingParameter
 
 
 @converts(ConvolutionLayer)
-def convolution(layer: ConvolutionLayer, site: Site) -> list[Tensor]:
+def convolution(layer: ConvolutionLayer, conversion: Conversion) -> list[Tensor]:
     geometry, operator = layer.geometry, "ConvTranspose" if layer.transposed else "Conv"
-    return _convolve(site, operator, geometry.window, geometry.axis, geometry.group, site.weights)
+    return _convolve(
+        conversion, operator, geometry.window, geometry.axis, geometry.group, conversion.weights
+    )
 
 
 @converts(Im2colLayer)
-def im2col(layer: Im2colLayer, site: Site) -> list[Tensor]:
-    (channels,), kernel = fixed(site.bottom_dims[0][layer.axis :][:1]), layer.window.kernel
+def im2col(layer: Im2colLayer, conversion: Conversion) -> list[Tensor]:
+    (channels,), kernel = fixed(conversion.bottom_dims[0][layer.axis :][:1]), layer.window.kernel
     picks = np.tile(np.eye(math.prod(kernel), dtype=np.float32), (channels, 1))
     return _convolve(
-        site, "Conv", layer.window, layer.axis, channels, [picks.reshape(-1, 1, *kernel)]
+        conversion, "Conv", layer.window, layer.axis, channels, [picks.reshape(-1, 1, *kernel)]
     )
 
 
 def _convolve(
-    site: Site, operator: str, window: SlidingWindow, axis: int, group: int, weights: list[Array]
+    conversion: Conversion,
+    operator: str,
+    window: SlidingWindow,
+    axis: int,
+    group: int,
+    weights: list[Array],
 ) -> list[Tensor]:
     """ONNX wants one batch axis, and at least one spatial axis."""
-    channels, *size = fixed(site.bottom_dims[0][axis:])
+    channels, *size = fixed(conversion.bottom_dims[0][axis:])
     is_usual = axis == 1 and size
     if not size:
         window, size = SlidingWindow((1,), (1,), (0,), (1,)), [1]
@@ -46,7 +53,7 @@ def _convolve(
     ends = list(window.pad)
     if operator == "Conv":  # Caffe lets a lone window overhang the padded image.
         ends = [max(p, span - n - p) for n, p, span in zip(size, ends, window.span, strict=True)]
-    operands = [site.graph.constant(array) for array in weights]
+    operands = [conversion.graph.constant(array) for array in weights]
     results = [
         (x if is_usual else x.reshape(-1, channels, *size)).op(
             operator,
@@ -57,23 +64,25 @@ def _convolve(
             dilations=window.dilation,
             group=group,
         )
-        for x in site.inputs
+        for x in conversion.inputs
     ]
-    return results if is_usual else [site.as_top(y) for y in results]
+    return results if is_usual else [conversion.as_top(y) for y in results]
 
 
 @converts(PoolingLayer)
-def pooling(layer: PoolingLayer, site: Site) -> list[Tensor]:
-    fixed(site.bottom_dims[0][2:])
+def pooling(layer: PoolingLayer, conversion: Conversion) -> list[Tensor]:
+    fixed(conversion.bottom_dims[0][2:])
     windows = _Pooling(layer.axes, layer.counts_padding)
-    return windows.apply(site.x, layer.method, len(site.top_dims) > 1)
+    return windows.apply(conversion.x, layer.method, len(conversion.top_dims) > 1)
 
 
 @converts(SPPLayer)
-def spp(layer: SPPLayer, site: Site) -> Tensor:
-    method, size = layer.param.spp_param.pool, fixed(site.bottom_dims[0][2:])
-    levels = [_Pooling(each.axes(size)).apply(site.x, method)[0] for each in layer.geometries]
-    return site.graph.concat((y.op("Flatten") for y in levels), 1) if levels[1:] else levels[0]
+def spp(layer: SPPLayer, conversion: Conversion) -> Tensor:
+    method, size = layer.param.spp_param.pool, fixed(conversion.bottom_dims[0][2:])
+    levels = [_Pooling(each.axes(size)).apply(conversion.x, method)[0] for each in layer.geometries]
+    return (
+        conversion.graph.concat((y.op("Flatten") for y in levels), 1) if levels[1:] else levels[0]
+    )
 
 
 class _Pooling:

@@ -14,7 +14,7 @@ from caffelite.net.node import Node
 
 
 @dataclass(frozen=True)
-class Site:
+class Conversion:
     """A layer's place in the graph. A converter may build in no size that is a name in `Dims`."""
 
     graph: Graph
@@ -59,7 +59,7 @@ def fixed(dims: Dims) -> Shape:
     return sizes
 
 
-Converter = Callable[[Any, Site], Tensor | Sequence[Tensor]]
+Converter = Callable[[Any, Conversion], Tensor | Sequence[Tensor]]
 _C = TypeVar("_C", bound=Converter)
 
 _converters: dict[type[Layer], Converter] = {}
