@@ -14,9 +14,10 @@ import numpy as np
 
 import caffelite.net
 from caffelite.core.blob import Blob
-from caffelite.core.registry import built_in_factories
+from caffelite.core.registry import built_in_factories, is_supplied
 from caffelite.core.storage import Array, Shape
-from caffelite.dnn import custom_layers
+from caffelite.dnn import checks, custom_layers
+from caffelite.dnn.opencv import displaced
 from caffelite.dnn.outline import Entry, Outline
 from caffelite.dnn.weights import Weights
 from caffelite.errors import CaffeliteError, ShapeError, UsageError, located
@@ -43,6 +44,25 @@ class Builder:
         self._assigned: dict[Entry, list[Array]] = {}
         self._net: caffelite.net.Net | None = None
         self._precision: tuple[str, Calibration | None] | None = None  # Until there is a net.
+        # Scripts for OpenCV, which complains only at the first pass, may register layers late.
+        if not displaced and set(self.outline.input_names) <= self.outline.stated_shapes.keys():
+            self._check_files()
+
+    def _check_files(self) -> None:
+        stored = dict(self._weights.shapes if self._weights else {})
+        for layer in self._built_in_layers():
+            with located(file=self._loaded.file):
+                checks.refuse_unknown_type(layer)
+                checks.refuse_settings_that_opencv_applies(layer)
+            with located(file=self._weights.file if self._weights else None):
+                checks.refuse_other_num_output(layer, stored.pop(layer.name, []))
+
+    def _built_in_layers(self) -> list[LayerParameter]:
+        return [
+            layer
+            for layer in self.outline.layers
+            if not (custom_layers.is_registered(layer.type) or is_supplied(layer.type))
+        ]
 
     def engine(self, given: dict[str, Shape]) -> Engine:
         """The first call builds the net, for these input shapes or else for the prototxt's."""
@@ -76,6 +96,9 @@ class Builder:
             self._precision = name, checked
 
     def _built(self, shapes: Mapping[str, Shape]) -> caffelite.net.Net:
+        with located(file=self._loaded.file):
+            for param in self._built_in_layers():
+                checks.refuse_settings_that_opencv_applies(param)
         net = self._with_weights(shapes)
         nodes = engine_of(net).nodes
         for entry, arrays in self._assigned.items():
@@ -89,7 +112,7 @@ class Builder:
         weights = self._weights
         if weights is None:
             return caffelite.net.Net(self._definition(shapes))
-        with located(file=weights.file):
+        with weights.named():
             if not self._assigned:
                 try:
                     return caffelite.net.Net(self._definition(shapes), weights=weights.content)

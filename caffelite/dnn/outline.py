@@ -33,6 +33,7 @@ class Outline:
         loaded.param.state.phase = TEST
         written = {layer.name for layer in loaded.param.layer}
         layers = [vertex.param for vertex in build_graph(loaded, names_only=True)]
+        self.layers = layers  # Those of the TEST phase.
         inputs = [layer for layer in layers if layer.type == "Input"]
         self.input_names = [name for layer in inputs for name in layer.top]
         self.stated_shapes = dict(pair for layer in inputs for pair in _stated_shapes(layer))

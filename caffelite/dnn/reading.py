@@ -129,7 +129,8 @@ def _path_or_bytes(*sources: Any) -> Path | bytes | None:
 
 
 def _is_text(source: Path | bytes) -> bool:
-    return is_text(source[:HEAD_BYTES] if isinstance(source, bytes) else read_head(source, "model"))
+    head = source[:HEAD_BYTES] if isinstance(source, bytes) else read_head(source, "model")
+    return bool(head) and is_text(head)
 
 
 def _is_prototxt(path: Path) -> bool:

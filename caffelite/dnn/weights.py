@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Sequence, Set
+import threading
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +19,14 @@ from caffelite.dnn.opencv import raises_cv2_error
 from caffelite.errors import DataError, FileError, located
 from caffelite.formats.file_kinds import CAFFEMODEL, mismatch
 from caffelite.formats.files import StrPath, atomic_write, read_bytes
+from caffelite.logs import logger
 from caffelite.net.weights import stored_layers
 from caffelite.net.weights_types import WHAT
 from caffelite.proto import wire
 from caffelite.proto.arrays import blob_to_array, encode_blob
 from caffelite.proto.caffe_pb2 import FLOAT16, LayerParameter, NetParameter
+
+_NAMELESS = "the given weights"  # What the loader's warnings call content without a file.
 
 
 class Weights:
@@ -34,6 +40,23 @@ class Weights:
                 layer.name: [array.shape for array in layer.arrays.values()]
                 for layer in reversed(layers)
             }
+
+    @contextmanager
+    def named(self) -> Iterator[None]:
+        """The loader gets only the content, so put the file's name into its errors and warnings."""
+        thread = threading.get_ident()
+
+        def rename(record: logging.LogRecord) -> bool:
+            if self.file and record.thread == thread and isinstance(record.args, tuple):
+                record.args = tuple(self.file if arg == _NAMELESS else arg for arg in record.args)
+            return True
+
+        logger.addFilter(rename)
+        try:
+            with located(file=self.file):
+                yield
+        finally:
+            logger.removeFilter(rename)
 
     def arrays(self, name: str) -> list[Array]:
         """Those of the first layer of this name, if there is one."""
@@ -59,7 +82,9 @@ class Weights:
 
 def _fitted(arrays: list[Array], layer: Layer) -> list[Array]:
     """What cannot be fitted stays as it is, for the loader to explain."""
-    if len(arrays) == len(layer.blobs) - 1:  # A bias, or the factor of BatchNorm's statistics.
+    if layer.type == "Scale" and (len(arrays), len(layer.blobs)) == (1, 2):
+        arrays = [np.ones_like(arrays[0]), arrays[0]]  # To OpenCV, a lone blob is then the bias.
+    elif len(arrays) == len(layer.blobs) - 1:  # A bias, or the factor of BatchNorm's statistics.
         neutral = 1 if len(arrays) in layer.frozen_params else 0
         arrays = [*arrays, np.full(layer.blobs[-1].shape, neutral, np.float32)]
     return [*map(_in_shape_of, arrays, layer.blobs), *arrays[len(layer.blobs) :]]

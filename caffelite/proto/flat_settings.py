@@ -19,6 +19,11 @@ def flat_settings(param: LayerParameter) -> dict[str, list[str]]:
     return dict(settings)
 
 
+def unknown_settings(param: LayerParameter) -> set[str]:
+    """The names among those that the schema has no place for."""
+    return {name for block in param.unknown_block for name, _ in _scalars(Tokens(block.text))}
+
+
 def _scalars(tokens: Tokens) -> Iterator[tuple[str, str]]:
     while (name := tokens.next()).lastgroup != "end":
         if name.lastgroup == "word" and (value := tokens.value())[0] not in CLOSERS:

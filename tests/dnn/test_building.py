@@ -8,7 +8,8 @@ import pytest
 
 import caffelite
 from caffelite import dnn
-from caffelite.errors import DataError, FileError, ShapeError
+from caffelite.dnn.opencv import displaced
+from caffelite.errors import DataError, DefinitionError, FileError, ShapeError
 from tests.dnn.pairs import CONV, assert_same_output, both_with, caffemodel, noise
 from tests.small_nets import inputs, layer, save_random_model
 
@@ -46,6 +47,7 @@ def test_a_wrong_first_input_is_blamed_and_spoils_nothing():
         ("Deconvolution", CONV, [(3, 4, 3, 3)]),
         ("InnerProduct", FC, [(2, 3, 5, 5), (2,)]),
         ("Scale", "", [(1, 3, 1, 1)]),
+        ("Scale", "scale_param { bias_term: true }", [(3,)]),
         ("PReLU", "", [(1, 3, 1, 1)]),
         ("PReLU", "", [(1,)]),
         ("BatchNorm", "", [(3,), (3,)]),
@@ -58,10 +60,70 @@ def test_weights_in_shapes_that_only_opencv_takes(kind, settings, shapes):
 
 def test_weights_the_wrong_way_round_are_refused(tmp_path):
     (path := tmp_path / "turned.caffemodel").write_bytes(caffemodel(fc=[noise(36, 2), noise(2)]))
-    net = dnn.readNetFromCaffe((inputs(x=IMAGE.shape) + BODY).encode(), path)
+    net = dnn.readNetFromCaffe(('input: "x"' + BODY).encode(), path)
     net.setInput(IMAGE)
     with pytest.raises(ShapeError, match=r'turned.caffemodel: layer "fc".*\(36, 2\).*\(2, 36\)'):
         net.forward()
+
+
+@pytest.mark.parametrize(
+    ("body", "weights", "error", "message"),
+    [
+        (layer("Rellu", "x", "y"), {}, DefinitionError, r'a.prototxt.*"y".*unknown layer type'),
+        (layer("MatMul", "x", "y"), {}, DefinitionError, r'a.prototxt.*"y".*cannot run it'),
+        (BODY, {"fc": [noise(5, 36), noise(5)]}, ShapeError, r'a.caffemodel.*"fc".*\(5, 36\)'),
+        (BODY, {"conv": [noise(5, 3, 3, 3), noise(5)]}, ShapeError, r'a.caffemodel.*"conv".*\(5, '),
+    ],
+)
+def test_faults_that_no_input_cures_are_reported_by_reading(
+    body, weights, error, message, tmp_path, monkeypatch
+):
+    files = tmp_path / "a.prototxt", tmp_path / "a.caffemodel"
+    files[0].write_text(inputs(x=IMAGE.shape) + body)
+    files[1].write_bytes(caffemodel(**WEIGHTS | weights))
+    with pytest.raises(error, match=message):
+        dnn.readNetFromCaffe(*files)
+
+    monkeypatch.setitem(displaced, "readNet", cv2.dnn.readNet)  # As install_into_opencv does.
+    net = dnn.readNetFromCaffe(*files)
+    net.setInput(IMAGE)
+    with pytest.raises(error, match=message):
+        net.forward()
+
+
+@pytest.mark.parametrize(
+    ("kind", "block", "kept", "setting"),
+    [
+        ("Softmax", "softmax", "", "log_softmax: 1"),
+        ("Softmax", "extra", "", "axis: 2"),
+        ("LRN", "lrn", "local_size: 3", "bias: 2"),
+        ("LRN", "lrn", "local_size: 3", "norm_by_size: 0"),
+        ("ReLU6", "relu6", "", "max_value: 1"),
+        ("Interp", "interp", "zoom_factor: 2", "half_pixel_centers: 1"),
+    ],
+)
+def test_an_unknown_setting_is_skipped_only_if_opencv_skips_it(kind, block, kept, setting, caplog):
+    def nets(extra):
+        settings = f"{block}_param {{ {kept} {extra} }}"
+        return both_with('input: "x"' + layer(kind, "x", "y", settings))
+
+    assert_same_output(skipping := nets("colour: 1"), IMAGE)
+    assert "colour" in caplog.text or block in caplog.text
+    ours, theirs = nets(setting)
+    for net in (ours, theirs):
+        net.setInput(IMAGE)
+    assert not np.allclose(theirs.forward(), skipping[1].forward())
+    with pytest.raises(DefinitionError, match=f'"y".*OpenCV applies {setting.split(":")[0]} '):
+        ours.forward()
+
+
+@pytest.mark.parametrize("conv", [WEIGHTS["conv"], WEIGHTS["conv"][:1]], ids=["exact", "refitted"])
+def test_the_loaders_warnings_name_the_file(conv, tmp_path, caplog):
+    (path := tmp_path / "partial.caffemodel").write_bytes(caffemodel(conv=conv))
+    net = dnn.readNetFromCaffe((inputs(x=IMAGE.shape) + BODY).encode(), path)
+    net.setInput(IMAGE)
+    net.forward()
+    assert f'no weights in {path} for "fc"' in caplog.text
 
 
 def test_a_top_may_repeat_its_bottoms_name_without_running_in_place():
@@ -75,6 +137,13 @@ def test_a_top_may_repeat_its_bottoms_name_without_running_in_place():
         + layer("Eltwise", "x side", "sum")
     )
     assert_same_output(both_with(text), IMAGE)
+
+
+def test_empty_weights_are_called_so_in_either_order():
+    text = (inputs(x=IMAGE.shape) + BODY).encode()
+    for arguments in [(text, b""), (b"", text), ("caffe", b"", text)]:
+        with pytest.raises(FileError, match="weights file is empty"):
+            dnn.readNet(*arguments)
 
 
 def test_the_files_may_go_once_they_are_read(tmp_path):

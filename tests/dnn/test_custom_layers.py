@@ -7,7 +7,8 @@ import pytest
 import caffelite
 from caffelite import dnn
 from caffelite.core import registry
-from caffelite.errors import ShapeError
+from caffelite.dnn.opencv import displaced
+from caffelite.errors import DefinitionError, ShapeError
 from tests.dnn.pairs import CONV, assert_same_output, both_with, noise
 from tests.small_nets import inputs, layer
 
@@ -67,6 +68,16 @@ def test_heds_crop_is_in_doubt_only_if_the_script_brings_none(registers, registe
     assert caplog.text.count("CAFFELITE_FORK") == (not registers)
 
 
+def test_a_new_type_may_be_registered_after_reading_only_inside_opencv(register, monkeypatch):
+    text = CROPPING.replace('"Crop"', '"Centre"')
+    with pytest.raises(DefinitionError, match=r"dnn\.registerLayer before reading"):
+        dnn.readNetFromCaffe(text.encode())
+    monkeypatch.setitem(displaced, "readNet", cv2.dnn.readNet)  # As install_into_opencv does.
+    nets = both_with(text)
+    register("Centre", CentreCrop)
+    assert_same_output(nets, noise(1, 2, 6, 6))
+
+
 def test_pycaffes_nets_and_later_ones_keep_the_built_in_layer(register):
     register("Crop", CentreCrop)
     image = noise(1, 2, 6, 6)
@@ -107,8 +118,8 @@ def test_a_class_gets_the_settings_and_weights_that_opencv_gives(settings, names
             return [inputs[0] * self.gain, inputs[0].T + self.offset]
 
     text = inputs(x=(2, 3)) + layer("Gain", "x", "x turned", settings, name="gain")
-    nets = both_with(text + layer("TanH", "turned", "y"), gain=[noise(1, 3), noise(3)])
     register("Gain", Gain)
+    nets = both_with(text + layer("TanH", "turned", "y"), gain=[noise(1, 3), noise(3)])
     assert_same_output(nets, noise(2, 3))
     assert seen[0] == seen[-1] and len(seen) == 2
 
