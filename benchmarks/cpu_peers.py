@@ -54,8 +54,11 @@ class Job:
 
         with np.load(self.file("npz")) as arrays:
             samples = iter([{"data": arrays["data"]}])
+        # As its manual advises. Otherwise each BatchNorm would stay, and run in float32.
+        folded = self.file("folded.onnx")
+        quantization.quant_pre_process(self.file("onnx"), folded, skip_symbolic_shape=True)
         quantization.quantize_static(
-            self.file("onnx"),
+            folded,
             self.file("int8.onnx"),
             SimpleNamespace(get_next=lambda: next(samples, None)),
             per_channel=True,
