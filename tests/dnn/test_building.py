@@ -10,6 +10,7 @@ import caffelite
 from caffelite import dnn
 from caffelite.dnn.opencv import displaced
 from caffelite.errors import DataError, DefinitionError, FileError, ShapeError
+from caffelite.proto.caffe_pb2 import SolverState
 from tests.dnn.pairs import CONV, assert_same_output, both_with, caffemodel, noise
 from tests.small_nets import inputs, layer, save_random_model
 
@@ -192,3 +193,11 @@ def test_shrinking_refuses_a_weight_that_would_become_infinite(tmp_path):
     with pytest.raises(DataError, match=r'whole: layer "fc" has the weight 70000'):
         dnn.shrinkCaffeModel(whole, tmp_path / "half")
     assert not (tmp_path / "half").exists()
+
+
+@pytest.mark.parametrize("history", [[], [{"data": [1.0]}]], ids=["no history", "history"])
+def test_shrinking_takes_no_other_message_for_an_old_caffemodel(history, tmp_path):
+    state = SolverState(iter=3, learned_net="a.caffemodel", history=history)
+    (path := tmp_path / "state").write_bytes(state.SerializeToString())
+    with pytest.raises(FileError, match="state: cannot use this as the weights file"):
+        dnn.shrinkCaffeModel(path, tmp_path / "half")
