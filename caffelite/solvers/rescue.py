@@ -71,7 +71,7 @@ class Rescue:
         try:
             if not self._all_are_sound(error) or run.iteration == 0:
                 return
-            if not run.state_file:
+            if not run.is_on_disk():
                 if self._start:
                     self._statistics.put_back()
                 run.save(prepare_folder(), self._start)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -56,6 +57,11 @@ class Run:
     def state_file(self) -> str | None:
         """The solverstate that was last saved or loaded, if there has been no update since."""
         return self._stored[1] if self._stored and self._stored[0] == self.iteration else None
+
+    def is_on_disk(self) -> bool:
+        """Whether `state_file` is still there, since scripts move and delete snapshots."""
+        name = self.state_file or ""
+        return bool(self._ranks.on_root(lambda: b"yes" if os.path.isfile(name) else b""))
 
     def moment(self, nets: Sequence[Net]) -> Moment:
         """The present, for a later `save`. The nets that are left out must not run until then."""

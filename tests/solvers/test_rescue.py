@@ -260,6 +260,17 @@ def test_a_failure_to_save_does_not_hide_the_exception(caplog):
     assert "Iteration 3 could not be saved: m_iter_3.solverstate: cannot write" in caplog.text
 
 
+def test_a_snapshot_that_the_script_has_removed_is_written_again():
+    solver = make_solver("max_iter: 9")
+    solver.step(3)
+    solver.snapshot()
+    expected = {path: path.read_bytes() for path in Path().glob("m_iter_3.*")}
+    remove_snapshots()
+    fail_at_iteration_3(solver)
+    assert len(expected) == 2
+    assert {path: path.read_bytes() for path in Path().glob("m_iter_*")} == expected
+
+
 def test_weights_that_are_half_updated_are_not_saved(monkeypatch, caplog):
     solver = make_solver("max_iter: 9")
     solver.step(2)
