@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffelite.core import context
-from caffelite.core.storage import aligned_zeros, is_oversized
+from caffelite.core.storage import aligned_zeros, release_pages
 
 HOST_ALIGNMENT = 64  # A cache line.
 DEVICE_ALIGNMENT = 256  # As CUDA's own allocations, which cuDNN's fastest engines may rely on.
@@ -57,13 +57,17 @@ class Arena:
     def reserve(self, nbytes: int, on_device: bool) -> None:
         block, device = self._blocks.get(on_device), context.mode.device
         size = 0 if block is None else block.nbytes
-        if block is not None and (size < nbytes or is_oversized(size, nbytes)):
+        if block is not None and size < nbytes:
             self.generation += 1
             block = self._blocks[on_device] = None
         if block is None and on_device and device is not None:
             self._blocks[True] = device.allocate(nbytes, np.dtype(np.uint8)).view((nbytes,))
         elif block is None:
             self._blocks[False] = aligned_zeros(nbytes, np.uint8)
+
+    def release_pages(self) -> None:
+        if (block := self._blocks.get(False)) is not None:
+            release_pages(block)
 
     def array(self, offset: int, count: int, dtype: np.dtype[Any], on_device: bool) -> Any:
         block = self._blocks[on_device]

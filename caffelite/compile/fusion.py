@@ -10,7 +10,7 @@ from caffelite.compile.ops import LayerOp
 from caffelite.compile.value import Value, value_of
 from caffelite.core.blob import Blob
 from caffelite.core.epilogue import ChannelRange, Residual, Stage
-from caffelite.core.kernel import choose
+from caffelite.core.kernel import choose, kernels_of
 
 
 def fuse(ops: Sequence[LayerOp], kept: Collection[Value]) -> list[LayerOp]:
@@ -79,7 +79,9 @@ class _Fuser:
             if len(op.site.bottom) == 1 and op.site.bottom[0].data_storage in self._producers
         }
         for op in list(self.ops):
-            for count in sorted({kernel.layers for kernel in op.site.layer.kernels} - {1})[::-1]:
+            for count in sorted({kernel.layers for kernel in kernels_of(op.site.layer)} - {1})[
+                ::-1
+            ]:
                 run = [op]
                 while len(run) < count and run[-1] in feeds and run[-1] in self.ops:
                     run.append(feeds[run[-1]])

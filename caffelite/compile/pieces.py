@@ -50,7 +50,7 @@ def find_pieces(
     ops: Sequence[LayerOp], inputs: Collection[Value], kept: Collection[Value]
 ) -> Pieces | None:
     """None if it is best to run these ops, which are not fused yet, whole."""
-    # A value that only stages read is probably fused away.
+    # A value whose readers could all be part of an epilogue will probably never be stored.
     stored = {v for op in ops if not op.is_stage for v in op.inputs}.difference(inputs, kept)
     main = max(inputs, key=lambda value: value.nbytes, default=None)
     if main is None or not main.shape or not main.capacity:

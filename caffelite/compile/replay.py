@@ -15,7 +15,7 @@ from caffelite.core.locks import Guard
 from caffelite.core.step import WhenChanged
 from caffelite.core.storage import Retained, Shape, Storage
 
-_MOST_BYTES_AT_ONCE = 512 * 2**20  # Of blobs that are computed without having been asked for.
+MOST_UNASKED_BYTES = 512 * 2**20  # Of blobs that are computed without having been asked for.
 
 
 class Recording(NamedTuple):
@@ -71,7 +71,7 @@ class Replay:
         wanted = [storage]
         for each in (*hidden[start + 1 :], *reversed(hidden[:start])):
             nbytes += each.nbytes
-            if nbytes > _MOST_BYTES_AT_ONCE:
+            if nbytes > MOST_UNASKED_BYTES:
                 break
             wanted.append(each)
         return wanted

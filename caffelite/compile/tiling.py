@@ -18,7 +18,8 @@ class Reach(NamedTuple):
     """How a value lies over the input, along one axis."""
 
     scale: Fraction  # Input positions per position of the value.
-    # Its positions that would be the same if the input went on beyond both ends.
+    # From `first` up to `stop`, the value does not depend on the padding at the input's ends.
+    # So that much of a piece is right, wherever the piece was cut from.
     first: int
     stop: int
 
@@ -38,7 +39,7 @@ class Reach(NamedTuple):
 class Tiling:
     """Pieces of one size, so that one program serves them all.
 
-    They start at multiples of the total stride, and their size differs from the whole's by one.
+    They start at multiples of the total stride, and are shorter than the whole by a multiple too.
     So every window falls where it does in the whole, and the last piece rounds its end alike.
     """
 

@@ -150,7 +150,10 @@ class Blob:
             )
 
     def _fitted(self, storage: Storage, count: int) -> Storage:
-        """A size that was never given memory is forgotten: it may be more than there is."""
+        """The same Storage if it is large enough, unless it is far too large and still unallocated.
+
+        A script may have asked for more memory than there is, and must be able to take that back.
+        """
         is_unused = not storage.allocated_bytes and storage.compute is None
         is_spare = is_unused and is_oversized(storage.nbytes, count * self._dtype.itemsize)
         return Storage(count, self._dtype) if is_spare or count > storage.capacity else storage

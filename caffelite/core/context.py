@@ -53,6 +53,7 @@ class Progress:
 mode = Mode(optimize=os.environ.get("CAFFELITE_OPTIMIZE", "1").strip() != "0")
 rank = 0
 rank_count = 1
+memory_failures = 0  # How often memory has run out. Nets then let go of oversized buffers.
 
 # While `now` stands still, no blob has changed shape or memory, and every bound step is good.
 now = 0

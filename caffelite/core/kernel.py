@@ -71,9 +71,15 @@ class Kernel(NamedTuple):
 Kernels = tuple[Kernel, ...]
 
 
+def kernels_of(layer: Layer) -> Kernels:
+    """A user's layer may have an attribute called `kernels` for ends of its own."""
+    kernels = type(layer).kernels
+    return kernels if isinstance(kernels, tuple) and kernels and type(kernels[0]) is Kernel else ()
+
+
 def choose(site: Site[Any]) -> Kernel | None:
     """The first of the layer's kernels that can do this work in the present mode."""
-    for kernel in type(site.layer).kernels:  # A Python layer may use that name for its own ends.
+    for kernel in kernels_of(site.layer):
         if _accepts(kernel, site):
             return kernel
     return None
@@ -114,7 +120,7 @@ def bind_backward(site: Site[Any], propagate_down: Sequence[bool]) -> Step:
     if step := _python_step(site, "backward", *arguments):
         return step
     site = replace(site, propagate_down=propagate_down)
-    for kernel in [each for each in type(site.layer).kernels if _accepts(each, site)]:
+    for kernel in [each for each in kernels_of(site.layer) if _accepts(each, site)]:
         if not (any(propagate_down) or site.layer.blobs):
             return Step("none")
         if step := kernel.backward and kernel.backward(site):

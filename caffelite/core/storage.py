@@ -1,4 +1,4 @@
-"""The memory behind a blob's data or diff: the only code that changes layout or crosses the bus."""
+"""The memory behind a blob's data or diff: its forms, its leases, and hidden values."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from caffelite._kernels import pages
 from caffelite._kernels.layout import Lease, Transpose, fingerprint
 from caffelite.core import context
 from caffelite.core.locks import Guard
@@ -23,6 +24,7 @@ Shape = tuple[int, ...]
 
 _ALIGNMENT = 64
 _SPARE_BYTES = 32 * 2**20
+_LEAST_BYTES_TO_RELEASE = 2**20
 # Held while a Storage converts or changes state, since a script's thread may read during a pass.
 _guard = Guard()
 _versions = itertools.count(1)  # Shared, so a version also tells one Storage from another.
@@ -64,6 +66,7 @@ def aligned_zeros(count: int, dtype: Any = np.float32) -> Array:
     try:
         memory = np.zeros(size + _ALIGNMENT, np.uint8)
     except MemoryError:
+        context.memory_failures += 1
         raise LimitError(f"out of memory for {count:,} values ({size / 2**30:.1f} GiB)") from None
     start = -_address(memory) % _ALIGNMENT
     aligned: Array = memory[start : start + size].view(dtype)
@@ -71,8 +74,14 @@ def aligned_zeros(count: int, dtype: Any = np.float32) -> Array:
 
 
 def is_oversized(nbytes: int, needed: int) -> bool:
-    """Whether memory that a large input once took is worth giving back."""
+    """Whether a buffer was made for a far larger input than the present one."""
     return nbytes > max(4 * needed, needed + _SPARE_BYTES)
+
+
+def release_pages(array: Array) -> None:
+    """Give back the memory of a flat array whose values are of no more use, if there is much."""
+    if array.nbytes >= _LEAST_BYTES_TO_RELEASE:
+        pages.release(array.view(np.uint8))
 
 
 def shaped(flat: Any, shape: Shape, form: Form) -> Any:
@@ -206,6 +215,14 @@ class Storage:
     def holds(self, copy: Copy) -> bool:
         """Whether this copy can be read with no conversion."""
         return copy in self._valid
+
+    def release_pages(self, count: int, *, keeps_host: bool = False) -> None:
+        """Give back host memory that holds none of the first `count` values."""
+        with _guard.lock:
+            in_use = {copy.form: max(count, math.prod(copy.extent)) for copy in self._valid}
+            for form in self._buffers.keys() - {Form.DEVICE}:
+                if not (keeps_host and form is Form.HOST):
+                    release_pages(self._buffers[form][in_use.get(form, count) :])
 
     # Noticing changes
 

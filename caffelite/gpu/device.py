@@ -16,6 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 import cudnn_ctypes as cuda
+from caffelite.core import context
 from caffelite.core.step import Call
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import CaffeliteError, DeviceError
@@ -30,6 +31,7 @@ _TRIAL_KERNEL = 'extern "C" __global__ void nothing() {}'
 
 def _translated(error: cuda.CudnnError) -> DeviceError:
     if isinstance(error, cuda.OutOfMemoryError):
+        context.memory_failures += 1
         return DeviceError(f"out of GPU memory ({error}). Try a smaller batch, with iter_size.")
     return DeviceError(str(error))
 

@@ -84,7 +84,8 @@ class PoolingLayer(Layer):
             blob.reshape(*bottom[0].shape[:2], *(axis.windows for axis in self.axes))
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        self._general.forward(bottom[0], top[0], self.argmax)
+        # Indices that nothing will ask for should not outlive the pass.
+        self._general.forward(bottom[0], top[0], self.wanted_argmax(top) or Blob(top[0].shape))
         for mask in top[1:]:
             mask.overwrite()[...] = self.argmax.read().view(np.int32)
 

@@ -11,7 +11,7 @@ import numpy as np
 from caffelite._kernels import narrow
 from caffelite.core.convolution_geometry import ConvolutionGeometry
 from caffelite.core.epilogue import Stages
-from caffelite.core.kernel import Kernel, Site, Target
+from caffelite.core.kernel import Kernel, Site, Target, kernels_of
 from caffelite.core.layer import Layer
 from caffelite.core.step import Step
 from caffelite.core.storage import Array, Shape
@@ -35,7 +35,7 @@ class Product(NamedTuple):
 
 
 def is_weighted(layer: Layer) -> bool:
-    return KERNEL in type(layer).kernels
+    return KERNEL in kernels_of(layer)
 
 
 def product_of(site: Site[Any]) -> Product | None:

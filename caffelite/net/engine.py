@@ -18,8 +18,10 @@ from caffelite.net.chain import Chain
 from caffelite.net.graph import build_graph
 from caffelite.net.plan import Plan
 from caffelite.net.precision import NetPrecision
+from caffelite.net.spare_memory import SpareMemory
 from caffelite.net.timing import LayerTime, time_layers
 from caffelite.net.wiring import Wiring
+from caffelite.proto.caffe_pb2 import TEST
 from caffelite.proto.definitions import LoadedNet
 
 Callback = Callable[[int], object]
@@ -44,6 +46,7 @@ class Engine:
         self.after_backward: list[Callback] = []
         self._everything = range(len(self.nodes))
         self._loss_nodes = [(i, n) for i, n in enumerate(self.nodes) if any(n.loss_weights)]
+        self._spare_memory = SpareMemory(self.nodes)
         self.precision = NetPrecision(self.nodes, loaded, dtype)
         self.replan()
         size = sum(blob.count for node in self.nodes for blob in node.top) * dtype.itemsize
@@ -67,6 +70,25 @@ class Engine:
 
     def forward(self, first: int = 0, last: int | None = None, keep: Collection[Blob] = ()) -> None:
         """Any blob can be read afterwards, but those in `keep` at no further cost."""
+        if self.precision.suspends_backward and not self.precision.current:
+            self._suspend_backward(False)
+        self._forward(first, last, keep)
+
+    def evaluate(self) -> None:
+        """A whole forward pass that no backward pass is expected to follow, as in a solver's test.
+
+        So a TEST net is compiled even if it has a loss.
+        """
+        is_test_net = self.param.state.phase == TEST
+        if is_test_net and any(node.needs_backward for node in self.nodes):
+            self._suspend_backward(True)
+        self._forward(0, None, ())
+
+    def _suspend_backward(self, suspended: bool) -> None:
+        self.precision.suspend_backward(suspended)
+        self.replan()
+
+    def _forward(self, first: int, last: int | None, keep: Collection[Blob]) -> None:
         span, self._chains = self._span(first, last), None
         is_observed = bool(self.before_forward or self.after_forward or self.debug_info)
         if self.precision.current:
@@ -76,7 +98,9 @@ class Engine:
                 self._forward_observed(index)
             return
         chains = self.plan.forward(span, keep)
-        self._chains = chains if span == self._everything else None
+        if span == self._everything:
+            self._chains = chains
+            self._spare_memory.after_pass(self.plan)
 
     def _forward_observed(self, index: int) -> None:
         node = self.nodes[index]
@@ -90,7 +114,7 @@ class Engine:
         """Run backward from layer `last` down to layer `first`."""
         span = self._span(first, last)
         if self.precision.suspends_backward:
-            self._return_to_float32()
+            self._prepare_for_backward()
         observed = self.before_backward or self.after_backward or self.debug_info
         whole = span == self._everything
         chains = self._chains if whole and not observed else None
@@ -104,9 +128,10 @@ class Engine:
         if self.debug_info and whole:
             debug_info.log_norms([learnable.blob for learnable in self.learnable])
 
-    def _return_to_float32(self) -> None:
-        """Backward needs what a forward pass in float32 leaves behind. The data stays as it is."""
-        self.precision.warn("backward passes need float32, so the net has gone back to it")
+    def _prepare_for_backward(self) -> None:
+        """Backward needs what an eager pass in float32 leaves behind. The data stays as it is."""
+        if self.precision.current:
+            self.precision.warn("backward passes need float32, so the net has gone back to it")
         self.set_precision("float32")
         for index, node in enumerate(self.nodes):
             if node.bottom:

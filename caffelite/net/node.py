@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property
 
+from caffelite.core import context
 from caffelite.core.blob import Blob, BlobVec
 from caffelite.core.kernel import Site, bind_backward, bind_forward
 from caffelite.core.layer import Layer, binding_key, describe
@@ -32,6 +33,7 @@ class Node:
         self._private: dict[Blob, Blob] = {}
         self._kept: dict[Blob, Blob] = {}
         self._key: object = None
+        self._memory_failures = context.memory_failures
         self._weighted_revisions: list[int] = []
         self._weighted_versions: list[int] = []
         self._forward: list[Step] | None = None
@@ -88,12 +90,15 @@ class Node:
             private.reshape_like(blob)
         self.layer.reshape(_replaced(self.bottom, self._private), self.top)
         self._check_in_place_shapes()
-        if self.bottom and not self.layer.shapes_depend_on_values:
+        if self._memory_failures != context.memory_failures:
             self._trim_tops()
         self._follow_tops()
 
     def _trim_tops(self) -> None:
-        """After a large input, the memory goes back. The next forward fills these tops anyway."""
+        """Memory has run out, so buffers of the size that caused it may never be had."""
+        self._memory_failures = context.memory_failures
+        if not self.bottom or self.layer.shapes_depend_on_values:  # Those tops may hold values.
+            return
         shared = {held for blob in self.bottom for held in (blob.data_storage, blob.diff_storage)}
         for blob in self.top:
             blob.trim(shared)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from caffelite.core import context
 from caffelite.core import storage as storage_module
 from caffelite.core.blob import Blob
+from caffelite.core.kernel import kernels_of
 from caffelite.narrow.precision import Precision
 from caffelite.net.chain import Chain, may_follow
 from caffelite.net.node import Node
@@ -62,6 +63,10 @@ class Plan:
             chain = self._chains[start, stop] = Chain(self._nodes[start:stop])
         return chain
 
+    def release_spare_pages(self) -> None:
+        for region in self._regions.values():
+            region.release_spare_pages()
+
     def _unbind(self, region: Region) -> None:
         """Eager steps would keep the buffers of blobs that are hidden again."""
         nodes = set(region.nodes)
@@ -72,7 +77,8 @@ class Plan:
     def regions(self) -> dict[int, Region]:
         """A layer whose parameter a script holds runs eagerly: a replay could not undo an edit."""
         now = context.now, storage_module.latest_watched_version
-        if self._leased or now != self._leases_checked_at:  # The end of a lease moves no clock.
+        # Taking a lease changes `now`, but nothing tells us when one ends, so those are polled.
+        if self._leased or now != self._leases_checked_at:
             leased = {
                 node
                 for node in self._compilable
@@ -86,7 +92,7 @@ class Plan:
 
     def _find_regions(self, eligible: set[Node]) -> Iterator[tuple[int, Region]]:
         for node, follower in itertools.pairwise(self._nodes):
-            if node not in eligible and type(node.layer).kernels and may_follow(node, follower):
+            if node not in eligible and kernels_of(node.layer) and may_follow(node, follower):
                 eligible.discard(follower)  # It is better off in that node's chain.
         runs = itertools.groupby(enumerate(self._nodes), lambda item: item[1] in eligible)
         for run in (list(run) for is_eligible, run in runs if is_eligible):

@@ -34,6 +34,7 @@ class NetPrecision:
         self._nodes, self._file = nodes, loaded.file
         # A test net that has a loss is ready for a backward pass, and so cannot be compiled.
         self._differentiable = [node for node in nodes if node.needs_backward]
+        self.suspends_backward = False
         self._check_weights: Callable[[], None] | None = None
         self._warnings: set[str] = set()
 
@@ -49,7 +50,7 @@ class NetPrecision:
         elif name != "float32":
             chosen = Precision(name)
         self.current, self._check_weights = chosen, check
-        self._suspend_backward(chosen is not None)
+        self.suspend_backward(chosen is not None)
         if chosen:
             self.check(is_observed=False)
             for blob in (blob for node in self._nodes for blob in node.layer.blobs):
@@ -71,20 +72,18 @@ class NetPrecision:
             self._warnings.add(message)
             logger.warning("%s%s.", f"{self._file}: " if self._file else "", message)
 
-    @property
-    def suspends_backward(self) -> bool:
-        return bool(self.current and self._differentiable)
-
     @contextmanager
     def without_backward(self) -> Iterator[None]:
         """For plans that try out a precision."""
         try:
-            self._suspend_backward(True)
+            self.suspend_backward(True)
             yield
         finally:
-            self._suspend_backward(self.current is not None)
+            self.suspend_backward(self.current is not None)
 
-    def _suspend_backward(self, suspended: bool) -> None:
+    def suspend_backward(self, suspended: bool) -> None:
+        """The net has to be planned again afterwards."""
+        self.suspends_backward = suspended and bool(self._differentiable)
         for node in self._differentiable:
             node.needs_backward = node.layer.needs_backward = not suspended
         for node in self._nodes:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from caffelite.core.epilogue import NO_EPILOGUE, Activation, Affine
-from caffelite.core.kernel import Kernel, Site, Target
+from caffelite.core.kernel import Kernel, Site, Target, kernels_of
 from caffelite.layer_types.concat import ConcatLayer
 from caffelite.layer_types.pooling import PoolingLayer
 from caffelite.narrow import unweighted, weighted
@@ -82,7 +82,7 @@ class RangePlan:
 
 
 def _narrow_kernels(node: Node) -> list[Kernel]:
-    return [kernel for kernel in type(node.layer).kernels if kernel.target is Target.NARROW]
+    return [kernel for kernel in kernels_of(node.layer) if kernel.target is Target.NARROW]
 
 
 def _keeps_ranges(node: Node) -> bool:

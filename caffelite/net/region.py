@@ -13,17 +13,18 @@ from caffelite.compile.arena import Arena
 from caffelite.compile.compiler import Ends, compile_graph
 from caffelite.compile.graph import Graph, Line
 from caffelite.compile.program import Program
-from caffelite.compile.replay import Recording, Replay
+from caffelite.compile.replay import MOST_UNASKED_BYTES, Recording, Replay
 from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.epilogue import Affine
-from caffelite.core.storage import Shape, Storage, is_oversized
+from caffelite.core.storage import Shape, Storage
 from caffelite.errors import DeviceError, LimitError
 from caffelite.narrow.precision import Precision
 from caffelite.net.chain import may_follow
 from caffelite.net.node import Node
 
 PASSES_KEPT = 8  # A blob that a script has looked at is stored for this many passes.
+_CHANGES_BEFORE_KEEPING_ALL = 4
 _MOST_PROGRAMS = 32  # Enough for the sizes of an image pyramid.
 _MOST_EAGER_BYTES = 64 * 2**20  # Of all its blobs, for a region to run a new size eagerly.
 
@@ -65,7 +66,7 @@ class Region:
     def _forget_programs(self) -> None:
         self._programs: dict[object, _Compiled] = {}  # The most recently used comes last.
         self._arena, self._saved = Arena(), dict[str, Storage]()
-        self._mode = context.mode
+        self._made_in = context.mode, context.memory_failures
         self._bound_to: object = None
         self._may_decline = False
 
@@ -155,9 +156,15 @@ class Region:
             is_wanted = blob in keep or storage.leased or (storage.was_read and storage in watched)
             if is_wanted and storage not in needed:
                 self._visits[blob] = self._passes
+        # A script that wants other blobs in pass after pass gets them all, not a new program each.
+        if len(set(self._visits.values())) >= _CHANGES_BEFORE_KEEPING_ALL and self._fits_whole():
+            self._visits = dict.fromkeys(self._blobs.values(), max(self._visits.values()))
         for blob in self._visits:
             blob.data_storage.was_read = False
         self._visits = {b: at for b, at in self._visits.items() if self._passes - at < PASSES_KEPT}
+
+    def _fits_whole(self) -> bool:
+        return sum(b.count * b.dtype.itemsize for b in self._blobs.values()) <= MOST_UNASKED_BYTES
 
     def _find_or_compile(self) -> _Compiled:
         self._remember(shapes := self._input_shapes())
@@ -176,12 +183,14 @@ class Region:
     def _memory(self) -> tuple[object, ...]:
         """Everything besides shapes that programs are bound to."""
         storages = [blob.data_storage for blob in (*self._blobs.values(), *self._params)]
-        return context.mode, storages, [*self._saved.values()], self._arena.generation
+        own = [*self._saved.values()], self._arena.generation
+        return context.mode, context.memory_failures, storages, own
 
     def _compile(self) -> _Compiled:
         for node in self.nodes:
             node.update_shapes()
-        if self._mode != context.mode:  # The arena may be on another device.
+        # The arena may be on another device, or of a size that there is no room for.
+        if self._made_in != (context.mode, context.memory_failures):
             self._forget_programs()
         owners: dict[Storage, str] = {}
         for name, blob in self._blobs.items():
@@ -223,13 +232,21 @@ class Region:
     def _room_for(self, name: str, shape: Shape) -> Storage:
         """Memory for the copy of an input."""
         fresh, old = Blob(shape, self._blobs[name].dtype).data_storage, self._saved.get(name)
-        if old is None or old.capacity < fresh.capacity or is_oversized(old.nbytes, fresh.nbytes):
-            return fresh
-        return old
+        return fresh if old is None or old.capacity < fresh.capacity else old
+
+    def release_spare_pages(self) -> None:
+        with self._replay.guard.lock:
+            self._arena.release_pages()
+            for name, storage in self._saved.items():
+                # After an eager pass no blob is hidden, and nothing needs the saved inputs.
+                if self._current is None:
+                    storage.fill_zero()
+                storage.release_pages(self._blobs[name].count)
 
 
 def can_compile(node: Node) -> bool:
     """Whether a node may be in a region, as long as no script holds one of its parameters."""
     layer = node.layer
-    is_static = layer.is_pure and not layer.shapes_depend_on_values
+    is_pure = layer.is_pure is True and not layer.has_own_method("forward")  # Never a Python layer.
+    is_static = is_pure and not layer.shapes_depend_on_values
     return is_static and not (node.needs_backward or layer.is_loss or any(node.loss_weights))

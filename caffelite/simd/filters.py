@@ -19,7 +19,7 @@ class Packing(NamedTuple):
 
     shape: Shape  # Of the blob, as groups, outputs, inputs, height, width.
     method: str
-    flipped: bool = False  # Transposed and turned round, for the way from grid to image.
+    flipped: bool = False  # Transposed and turned round, for a Deconvolution or a data gradient.
 
     def arrange(self, weights: Array) -> Array:
         weights = weights.reshape(self.shape)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from caffelite._kernels import runtime
 from caffelite._kernels.convolution import Separable
 from caffelite.core.epilogue import Stages
-from caffelite.core.kernel import Kernel, Site, Target
+from caffelite.core.kernel import Kernel, Site, Target, kernels_of
 from caffelite.core.step import Step
 from caffelite.core.storage import Form
 from caffelite.simd.convolution_method import Correlation
@@ -26,7 +26,7 @@ _SAVING = 12  # Per value that is not stored and fetched, in multiply-adds of th
 def _applies(site: Site[ConvolutionLayer]) -> bool:
     """Whether the three layers fit separable.h, and gain by running as one."""
     sites = site, *site.following
-    if not all(KERNEL in each.layer.kernels and len(each.bottom) == 1 for each in sites):
+    if not all(KERNEL in kernels_of(each.layer) and len(each.bottom) == 1 for each in sites):
         return False
     if sites[1].layer.geometry.group == 1:  # By far the most common reason, and the quickest.
         return False

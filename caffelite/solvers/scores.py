@@ -43,7 +43,7 @@ class Evaluation:
 
     def run_batch(self) -> None:
         engine = engine_of(self._net)
-        engine.forward()
+        engine.evaluate()
         self._loss += engine.loss()
         for name, values in outputs_of(self._net).items():
             self._add(name, values)

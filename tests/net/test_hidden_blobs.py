@@ -9,6 +9,7 @@ import pytest
 import caffelite
 from caffelite.compile import replay
 from caffelite.net import region
+from caffelite.solvers.scores import Evaluation
 from tests.conftest import unoptimized
 from tests.net.interrupts import interrupted_everywhere
 from tests.net.patterns import (
@@ -153,7 +154,7 @@ def test_a_blob_that_is_read_after_every_pass_is_replayed_once_at_most(way, monk
     assert len(replays) == (way == "by data")
 
 
-def test_reading_every_blob_takes_two_replays(monkeypatch):
+def test_reading_every_blob_of_a_wide_net_takes_two_replays_and_so_linear_time(monkeypatch):
     branches = "".join(conv(f"c{i}", "x", 2, 1) for i in range(50))
     net = make_net(STEM + branches + layer("all", "Concat", " ".join(f"c{i}" for i in range(50))))
     net.forward()
@@ -166,7 +167,7 @@ def test_a_replay_computes_only_so_much_that_was_not_asked_for(monkeypatch):
     net = make_net(
         STEM + "".join(layer(f"x{'x' * (i + 1)}", "TanH", f"x{'x' * i}") for i in range(8))
     )
-    monkeypatch.setattr(replay, "_MOST_BYTES_AT_ONCE", 2 * net.blobs["x"].data_storage.nbytes)
+    monkeypatch.setattr(replay, "MOST_UNASKED_BYTES", 2 * net.blobs["x"].data_storage.nbytes)
     net.forward()
     assert net.blobs["x"].data.any() and net.blobs["xx"].data.any()
     assert [len(name) for name, blob in net.blobs.items() if blob.data_storage.compute] == [
@@ -300,3 +301,52 @@ def test_a_size_is_compiled_when_it_comes_back_and_gives_the_same_bits(text, mon
     assert len(compilations) == (text in (OUT_OF_PLACE, BOTTLENECK))  # They fold a BatchNorm in.
     assert "x" in hidden(net) and len(compilations) == 1
     np.testing.assert_array_equal(net.blobs[net.outputs[0]].data, first)
+
+
+def test_a_script_that_wants_another_blob_in_each_pass_soon_costs_no_compiling(monkeypatch):
+    net = make_net(STEM + "".join(conv(f"x{'x' * (i + 1)}", f"x{'x' * i}", 4) for i in range(20)))
+    compilations, replays = counting(monkeypatch, region), counting(monkeypatch, replay)
+    for name in list(net.blobs)[1:-1] * 2:
+        net.forward()
+        assert net.blobs[name].data.any()
+    assert len(compilations) <= 5 and len(replays) <= 4
+
+
+def test_a_solvers_test_net_is_compiled_and_can_still_run_backward():
+    text = STEM + layer("pool", "Pooling", "x", rest="pooling_param { kernel_size: 2 }")
+    text += inputs("target", 2, 8, 5, 6) + layer("loss", "EuclideanLoss", "pool target")
+    net, plain = make_net(text), make_net(text)
+    Evaluation(net).run_batch()
+    assert net.blobs["x"].data_storage.compute
+    plain.forward()
+    for each in (net, plain):
+        each.backward()
+    np.testing.assert_array_equal(net.params["x"][0].diff, plain.params["x"][0].diff)
+    Evaluation(net).run_batch()
+    assert hidden(net) == []  # A script's own pass may be followed by a backward one.
+
+
+class Doubling:
+    """A user's names must not be taken for the declarations of a built-in layer."""
+
+    kernels, is_pure = (3, 5), True
+
+    def reshape(self, bottom, top):
+        top[0].reshape(*bottom[0].shape)
+
+    def forward(self, bottom, top):
+        top[0].data[...] = 2 * bottom[0].data
+
+
+class Doubled(Doubling, caffelite.Layer):
+    pass
+
+
+@pytest.mark.parametrize("head", ["", "force_backward: true "])
+def test_a_python_layer_may_have_attributes_called_kernels_and_is_pure(head):
+    python = f'python_param {{ module: "{__name__}" layer: "Doubled" }}'
+    net = make_net(
+        head + STEM + layer("y", "Python", "x", rest=python) + layer("r", "ReLU", "y", "y")
+    )
+    assert_same_values(net.forward()["y"], np.maximum(2 * net.blobs["x"].data, 0))
+    net.backward()

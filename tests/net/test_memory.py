@@ -1,16 +1,17 @@
 """Weights are held once where they can be, and memory goes back after a large input."""
 
+import mmap
 import tracemalloc
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import caffelite
-from caffelite.compile import arena
 from caffelite.core import storage
 from caffelite.errors import FileError, LimitError
-from caffelite.net import weights
+from caffelite.net import region, spare_memory, weights
 from tests.conftest import unoptimized
 from tests.net.plans import count_packings
 from tests.net.prototxt import assert_same_values, conv, dense, inputs, make_net
@@ -98,31 +99,68 @@ def test_a_filler_gives_the_same_values_whenever_they_are_first_needed():
     np.testing.assert_equal(drawn("ab"), drawn("ba"))
 
 
-@pytest.mark.parametrize("optimize", [True, False])
-@pytest.mark.parametrize("fails", [False, True], ids=["large", "too large"])
-def test_after_a_large_input_a_small_one_works_and_the_memory_goes_back(
-    fails, optimize, monkeypatch
-):
-    allocate, budget = storage.aligned_zeros, [2 * 2**20 if fails else 2**30]
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
-    def limited(count, dtype):
-        budget[0] -= (size := count * np.dtype(dtype).itemsize)
-        if budget[0] < 0 and size > 2**19:
-            raise LimitError("out of memory")
-        return allocate(count, dtype)
+
+def run_at(net, side):
+    net.blobs["x0"].reshape(1, 1, side, side)
+    return net.forward(x0=np.ones((1, 1, side, side)))["x4"]
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_after_a_large_input_the_memory_goes_back_although_a_script_holds_the_output(optimize):
+    with nullcontext() if optimize else unoptimized():
+        net = make_net(DEEP)
+        expected, before = run_at(net, 4).copy(), resident_bytes()
+        output = run_at(net, 600)  # Each blob takes 46 MB.
+        assert resident_bytes() - before > 80e6
+        np.testing.assert_array_equal(run_at(net, 4), expected)
+        assert resident_bytes() - before < 15e6
+        np.testing.assert_array_equal(output.ravel()[: expected.size], expected.ravel())
+
+
+def test_a_pyramid_of_sizes_is_compiled_once_and_keeps_its_pages(monkeypatch):
+    net, released = make_net(DEEP), []
+    for side in (600, 200, 60) * 3:
+        run_at(net, side)
+    monkeypatch.setattr(region, "compile_graph", None)
+    monkeypatch.setattr(storage.pages, "release", released.append)
+    for side in (600, 200, 60):
+        run_at(net, side)
+    assert not released
+    for _ in range(spare_memory.PATIENCE):
+        run_at(net, 60)
+    assert released
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_after_memory_has_run_out_a_small_input_works(optimize, monkeypatch):
+    zeros, budget = np.zeros, [2 * 2**20]
+
+    def limited(size, *arguments, **options):
+        budget[0] -= np.prod(size)
+        if budget[0] < 0 and np.prod(size) > 2**19:
+            raise MemoryError
+        return zeros(size, *arguments, **options)
 
     monkeypatch.setattr(storage, "_SPARE_BYTES", 2**18)
-    for module in (storage, arena):
-        monkeypatch.setattr(module, "aligned_zeros", limited)
-    net, small = make_net(DEEP), np.ones((1, 1, 4, 4))
+    monkeypatch.setattr(np, "zeros", limited)
+    net = make_net(DEEP)
     with traced() as memory, nullcontext() if optimize else unoptimized():
-        expected = net.forward(x0=small)["x4"].copy()
-        net.blobs["x0"].reshape(1, 1, 100, 100)
-        with pytest.raises(LimitError) if fails else nullcontext():
-            net.forward()
-        net.blobs["x0"].reshape(small.shape)
-        np.testing.assert_array_equal(net.forward(x0=small)["x4"], expected)
+        expected = run_at(net, 4).copy()
+        with pytest.raises(LimitError):
+            run_at(net, 100)
+        np.testing.assert_array_equal(run_at(net, 4), expected)
         assert memory()[0] < 100 * 100 * 32 * 4 / 2
+
+
+def test_what_a_script_has_put_into_an_input_outlasts_a_small_pass():
+    net = make_net(DEEP)
+    run_at(net, 700)
+    run_at(net, 4)
+    net.blobs["x0"].reshape(1, 1, 700, 700)
+    assert net.blobs["x0"].data.all()
 
 
 def test_an_input_that_was_too_large_to_fill_can_be_made_small_again():

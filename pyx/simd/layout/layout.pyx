@@ -50,7 +50,7 @@ cdef class CopyBox(Call):
 
     def __cinit__(self, src, dst):
         if src.shape != dst.shape or src.dtype != dst.dtype:
-            raise ShapeError(f"cannot copy {src.shape} of {src.dtype} to {dst.shape} of {dst.dtype}")
+            raise ShapeError(f"cannot copy {src.shape} {src.dtype} to {dst.shape} {dst.dtype}")
         formats = memoryview(src).format
         self.job.source = <char *>self.hold(src, "src", formats, READ).buf
         self.job.to = <char *>self.hold(dst, "dst", formats, WRITE).buf
