@@ -27,6 +27,7 @@ from caffelite.narrow.calibration import Calibration
 from caffelite.net.engine import Engine
 from caffelite.net.net import engine_of
 from caffelite.net.precision import checked_calibration
+from caffelite.net.weights import Content
 from caffelite.proto.caffe_pb2 import BlobShape, LayerParameter, NetParameter
 from caffelite.proto.definitions import LoadedNet, load_net
 
@@ -112,17 +113,19 @@ class Builder:
         weights = self._weights
         if weights is None:
             return caffelite.net.Net(self._definition(shapes))
-        with weights.named():
+        with located(file=weights.file):
             if not self._assigned:
                 try:
-                    return caffelite.net.Net(self._definition(shapes), weights=weights.content)
+                    return caffelite.net.Net(
+                        self._definition(shapes), weights=Content(weights.content, weights.file)
+                    )
                 except ShapeError:
                     logger.info("Trying again, with the weights in the shapes that the net needs")
             net = caffelite.net.Net(self._definition(shapes))
             layers = [(node.name, node.layer) for node in engine_of(net).nodes]
             # Layers that the script fills need not be in the file, and get no warning for it.
             excused = {entry.written_name for entry in self._assigned} - weights.shapes.keys()
-            net.copy_from(weights.refitted(layers, excused))
+            net.copy_from(Content(weights.refitted(layers, excused), weights.file))
             return net
 
     def _definition(self, shapes: Mapping[str, Shape]) -> LoadedNet:

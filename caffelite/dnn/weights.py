@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import os
-import threading
-from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 import numpy as np
@@ -19,14 +16,11 @@ from caffelite.dnn.opencv import raises_cv2_error
 from caffelite.errors import DataError, FileError, located
 from caffelite.formats.file_kinds import CAFFEMODEL, mismatch
 from caffelite.formats.files import StrPath, atomic_write, read_bytes
-from caffelite.logs import logger
 from caffelite.net.weights import stored_layers
 from caffelite.net.weights_types import WHAT
 from caffelite.proto import wire
 from caffelite.proto.arrays import blob_to_array, encode_blob
 from caffelite.proto.caffe_pb2 import FLOAT16, LayerParameter, NetParameter
-
-_NAMELESS = "the given weights"  # What the loader's warnings call content without a file.
 
 
 class Weights:
@@ -40,23 +34,6 @@ class Weights:
                 layer.name: [array.shape for array in layer.arrays.values()]
                 for layer in reversed(layers)
             }
-
-    @contextmanager
-    def named(self) -> Iterator[None]:
-        """The loader gets only the content, so put the file's name into its errors and warnings."""
-        thread = threading.get_ident()
-
-        def rename(record: logging.LogRecord) -> bool:
-            if self.file and record.thread == thread and isinstance(record.args, tuple):
-                record.args = tuple(self.file if arg == _NAMELESS else arg for arg in record.args)
-            return True
-
-        logger.addFilter(rename)
-        try:
-            with located(file=self.file):
-                yield
-        finally:
-            logger.removeFilter(rename)
 
     def arrays(self, name: str) -> list[Array]:
         """Those of the first layer of this name, if there is one."""

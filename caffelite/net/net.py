@@ -24,12 +24,12 @@ from caffelite.net.engine import Callback, Engine
 from caffelite.net.forks import choose_fork
 from caffelite.net.input_watch import InputWatch
 from caffelite.net.pass_lock import PassLock
-from caffelite.net.weights import load_weights, save_weights, save_weights_hdf5
+from caffelite.net.weights import Content, load_weights, save_weights, save_weights_hdf5
 from caffelite.proto import caffe_pb2
 from caffelite.proto.caffe_pb2 import NetParameter
 from caffelite.proto.definitions import Definition, LoadedNet, load_net
 
-Weights = StrPath | bytes
+Weights = StrPath | bytes | Content
 
 
 class Net:

@@ -13,7 +13,7 @@ from caffelite.compile.arena import Arena
 from caffelite.compile.compiler import Ends, compile_graph
 from caffelite.compile.graph import Graph, Line
 from caffelite.compile.program import Program
-from caffelite.compile.replay import MOST_UNASKED_BYTES, Recording, Replay
+from caffelite.compile.replay import Recording, Replay
 from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.epilogue import Affine
@@ -22,9 +22,8 @@ from caffelite.errors import DeviceError, LimitError
 from caffelite.narrow.precision import Precision
 from caffelite.net.chain import may_follow
 from caffelite.net.node import Node
+from caffelite.net.visits import Visits
 
-PASSES_KEPT = 8  # A blob that a script has looked at is stored for this many passes.
-_CHANGES_BEFORE_KEEPING_ALL = 4
 _MOST_PROGRAMS = 32  # Enough for the sizes of an image pyramid.
 _MOST_EAGER_BYTES = 64 * 2**20  # Of all its blobs, for a region to run a new size eagerly.
 
@@ -56,8 +55,7 @@ class Region:
         self._params = [blob for node in nodes for blob in node.layer.blobs]
         self._needed = [blob for blob in self._blobs.values() if blob in needed]
         self._replay = Replay(self._params)
-        self._visits: dict[Blob, int] = {}  # The pass before which each was last looked at.
-        self._passes = 0
+        self._visits = Visits(self._blobs.values(), [*self._needed, *self._inputs.values()])
         self._current: _Compiled | None = None
         self._sizes_seen: dict[tuple[Shape, ...], None] = {}  # The latest comes last.
         self._checked_at: int | None = None
@@ -124,18 +122,17 @@ class Region:
 
     def prepare(self, keep: Collection[Blob] = ()) -> tuple[Program, bool]:
         """The program for the next pass, and what `forward` returns. The blobs take its shapes."""
-        self._passes += 1
         current = self._current
         if (
             current is not None
             and self._checked_at == context.now
-            and not (keep or self._visits)
+            and not (keep or self._visits.recent)
             and all(map(_compute_of, current.hidden))
         ):
             self._replay.arm(current.recording)
             return current.program, False
         self._checked_at = None
-        self._note_visits(keep)
+        self._visits.update(keep, current.hidden if current else ())
         current = self._current = self._find_or_compile()
         self._replay.arm(current.recording)
         stored = [storage for storage in current.hidden if storage.compute != self._replay.reveal]
@@ -146,29 +143,9 @@ class Region:
         self._checked_at = context.now
         return current.program, has_released
 
-    def _note_visits(self, keep: Collection[Blob]) -> None:
-        """Looks from before the first pass do not count: scripts often print every shape then."""
-        watched = {*(self._current.hidden if self._current else ())}
-        watched.update(blob.data_storage for blob in self._visits)
-        needed = {blob.data_storage for blob in (*self._needed, *self._inputs.values())}
-        for blob in self._blobs.values():
-            storage = blob.data_storage
-            is_wanted = blob in keep or storage.leased or (storage.was_read and storage in watched)
-            if is_wanted and storage not in needed:
-                self._visits[blob] = self._passes
-        # A script that wants other blobs in pass after pass gets them all, not a new program each.
-        if len(set(self._visits.values())) >= _CHANGES_BEFORE_KEEPING_ALL and self._fits_whole():
-            self._visits = dict.fromkeys(self._blobs.values(), max(self._visits.values()))
-        for blob in self._visits:
-            blob.data_storage.was_read = False
-        self._visits = {b: at for b, at in self._visits.items() if self._passes - at < PASSES_KEPT}
-
-    def _fits_whole(self) -> bool:
-        return sum(b.count * b.dtype.itemsize for b in self._blobs.values()) <= MOST_UNASKED_BYTES
-
     def _find_or_compile(self) -> _Compiled:
         self._remember(shapes := self._input_shapes())
-        key = shapes, tuple(blob.shape for blob in self._params), frozenset(self._visits)
+        key = shapes, tuple(blob.shape for blob in self._params), frozenset(self._visits.recent)
         compiled = self._programs.pop(key, None) if self._bound_to == self._memory() else None
         if compiled is None:
             compiled = self._compile()
@@ -192,20 +169,10 @@ class Region:
         # The arena may be on another device, or of a size that there is no room for.
         if self._made_in != (context.mode, context.memory_failures):
             self._forget_programs()
-        owners: dict[Storage, str] = {}
-        for name, blob in self._blobs.items():
-            owners.setdefault(blob.data_storage, name)
-        graph = Graph(
-            self.lines,
-            {name: blob.shape for name, blob in self._blobs.items()},
-            {name: owners[blob.data_storage] for name, blob in self._blobs.items()},
-            self.nodes[0].layer.dtype,
-        )
+        graph = self._graph()
         inputs = {graph.owners[name]: blob.data_storage for name, blob in self._inputs.items()}
-        wanted = {blob.data_storage for blob in (*self._needed, *self._visits)}.union(
-            inputs.values()
-        )
-        written = {storage: owners[storage] for storage in self._written()}
+        stored = (*self._needed, *self._visits.recent, *self._inputs.values())
+        wanted, written = {blob.data_storage for blob in stored}, self._written(graph)
         keep = {name: storage for storage, name in written.items() if storage in wanted}
         hidden = {storage: name for storage, name in written.items() if storage not in wanted}
         self._saved = {name: self._room_for(name, graph.shapes[name]) for name in inputs}
@@ -219,15 +186,26 @@ class Region:
         recording = Recording(graph, self._saved, WeakKeyDictionary(hidden))
         return _Compiled(program, recording, list(hidden))
 
-    def _written(self) -> list[Storage]:
-        """The memory of the tops, but for that which a layer only passes on from its bottom."""
-        return [
-            blob.data_storage
+    def _graph(self) -> Graph:
+        owners: dict[Storage, str] = {}
+        for name, blob in self._blobs.items():
+            owners.setdefault(blob.data_storage, name)
+        return Graph(
+            self.lines,
+            {name: blob.shape for name, blob in self._blobs.items()},
+            {name: owners[blob.data_storage] for name, blob in self._blobs.items()},
+            self.nodes[0].layer.dtype,
+        )
+
+    def _written(self, graph: Graph) -> dict[Storage, str]:
+        """The tops' memory and its owners, but for that which a layer only passes on."""
+        return {
+            blob.data_storage: graph.owners[name]
             for node in self.nodes
-            for blob in node.top
+            for name, blob in zip(node.param.top, node.top, strict=True)
             if not node.layer.shares_bottom_data
             or blob.data_storage is not node.bottom[0].data_storage
-        ]
+        }
 
     def _room_for(self, name: str, shape: Shape) -> Storage:
         """Memory for the copy of an input."""

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +24,22 @@ from caffelite.net.weights_hdf5 import hdf5_layers, save_weights_hdf5
 from caffelite.net.weights_types import WHAT, NamedBlobs, StoredLayer
 from caffelite.net.weights_vendors import adapted
 
-__all__ = ["load_weights", "save_weights", "save_weights_hdf5", "stored_layers"]
+__all__ = ["Content", "load_weights", "save_weights", "save_weights_hdf5", "stored_layers"]
 
 _NAMES_SHOWN = 8
 
 
+class Content(NamedTuple):
+    """Weights that have been read already, and the file that messages are to name."""
+
+    data: bytes
+    file: str | None
+
+
 def load_weights(
-    source: StrPath | bytes, layers: Sequence[NamedBlobs], owners: Mapping[str, Layer] = {}
+    source: StrPath | bytes | Content,
+    layers: Sequence[NamedBlobs],
+    owners: Mapping[str, Layer] = {},
 ) -> None:
     """Copy a binary or HDF5 weights file, or its content, into the layers of the same names.
 
@@ -39,8 +48,9 @@ def load_weights(
     """
     if isinstance(source, bytearray | memoryview):
         source = bytes(source)
-    with stored_layers(source) as stored:
-        origin = "the given weights" if isinstance(source, bytes) else os.fspath(source)
+    source, file = source if isinstance(source, Content) else (source, None)
+    with located(file=file), stored_layers(source) as stored:
+        origin = (file or "the given weights") if isinstance(source, bytes) else os.fspath(source)
         copies, spoiled = [], []
         for (name, blobs), found in _pairs(layers, stored, origin):
             with located(layer=f'layer "{name}"'):

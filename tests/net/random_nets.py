@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 import caffelite
-from caffelite.net.region import PASSES_KEPT
+from caffelite.net.visits import PASSES_KEPT
 from tests.net.interrupts import run_until
 from tests.net.prototxt import conv, inputs, layer
 

@@ -8,7 +8,7 @@ import pytest
 
 import caffelite
 from caffelite.compile import replay
-from caffelite.net import region
+from caffelite.net import region, visits
 from caffelite.solvers.scores import Evaluation
 from tests.conftest import unoptimized
 from tests.net.interrupts import interrupted_everywhere
@@ -139,7 +139,7 @@ def test_a_blob_that_a_script_has_read_is_stored_for_some_passes_and_then_gives_
     net = make_net(RESIDUAL)
     assert hidden(net) == ["x", "c"]
     net.blobs["c"].data.sum()
-    assert [hidden(net) for _ in range(region.PASSES_KEPT)] == [["x"]] * region.PASSES_KEPT
+    assert [hidden(net) for _ in range(visits.PASSES_KEPT)] == [["x"]] * visits.PASSES_KEPT
     assert hidden(net) == ["x", "c"]
     assert net.blobs["c"].data_storage.allocated_bytes == 0
 
@@ -148,7 +148,7 @@ def test_a_blob_that_a_script_has_read_is_stored_for_some_passes_and_then_gives_
 def test_a_blob_that_is_read_after_every_pass_is_replayed_once_at_most(way, monkeypatch):
     replays, net, expected = counting(monkeypatch, replay), make_net(RESIDUAL), reference(RESIDUAL)
     view = net.blobs["c"].data if way == "by an old view" else None
-    for _ in range(3 * region.PASSES_KEPT):
+    for _ in range(3 * visits.PASSES_KEPT):
         net.forward(blobs=["c"] if way == "by name" else None)
         assert_same_values(net.blobs["c"].data if view is None else view, expected["c"])
     assert len(replays) == (way == "by data")
@@ -243,7 +243,7 @@ def test_an_interrupted_replay_can_be_made_again():
     net, expected = make_net(OUT_OF_PLACE), reference(OUT_OF_PLACE)["bn"]
 
     def hide_again():
-        for _ in range(region.PASSES_KEPT + 1):
+        for _ in range(visits.PASSES_KEPT + 1):
             net.forward()
 
     for _ in interrupted_everywhere(lambda: net.blobs["bn"].data, hide_again, trials=60):
