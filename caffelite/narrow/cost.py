@@ -25,8 +25,9 @@ _BYTE_COST = 3  # Per byte of weights that comes from memory. It overlaps with t
 _LEAST_GAIN = 1.1  # Below it, an estimate cannot tell a gain from a loss.
 _WINOGRAD_SLACK = 1.2  # Its products are smaller, and run further from the peak.
 _ROUNDING_COST = 8  # Per output.
-_RAGGED_COST = 200  # Per pixel whose last vector is not full, without AVX-512's masks.
+_RAGGED_COST = 500  # Per pixel whose last vector is not full, without AVX-512's masks.
 _WIDENING_COST = 20  # Per value that narrow neighbours would have to store and fetch in float32.
+_RAGGED_POOLING_CHANNELS = 128  # Pooling so many in float32 takes as long as one partial vector.
 
 
 def speed(variant: Variant) -> float:
@@ -48,13 +49,27 @@ def pays(variant: Variant, sizes: Correlation, *, has_winograd: bool, widened: i
     return _narrow_cost(variant, sizes) * _LEAST_GAIN < wide
 
 
+def pooling_pays(variant: Variant, channels: int) -> bool:
+    """Without masks, a vector that is not full goes through memory, for every tap."""
+    is_ragged = channels % (variant.lanes * 4 // _element_bytes(variant)) != 0
+    return _has_masks(variant) or not is_ragged or channels > _RAGGED_POOLING_CHANNELS
+
+
+def _has_masks(variant: Variant) -> bool:
+    return "avx512" in variant.name
+
+
+def _element_bytes(variant: Variant) -> int:
+    return 1 if variant.format == "B" else 2
+
+
 def _narrow_cost(variant: Variant, sizes: Correlation) -> float:
     groups, outputs, inputs, height, width = sizes.filters
-    element_bytes = 1 if variant.format == "B" else 2
+    element_bytes = _element_bytes(variant)
     pixels, word = math.prod(sizes.output[:3]), 4 // element_bytes
     # Small groups are joined, and then fill their words.
     row = width * inputs if groups > 1 else math.ceil(width * inputs / word) * word
     weights = groups * height * row * math.ceil(outputs / _LANES) * _LANES
-    is_ragged = groups * outputs % _LANES and "avx512" not in variant.name
+    is_ragged = groups * outputs % _LANES and not _has_masks(variant)
     rounding = groups * outputs * _ROUNDING_COST + (_RAGGED_COST if is_ragged else 0)
     return weights * max(pixels / speed(variant), _BYTE_COST * element_bytes) + pixels * rounding

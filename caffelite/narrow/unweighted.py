@@ -11,6 +11,7 @@ from caffelite._kernels.narrow import Lrn, Pool, Transform
 from caffelite.core.epilogue import NO_EPILOGUE, Activation, Affine, Epilogue, Stages
 from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Step
+from caffelite.narrow import cost
 from caffelite.narrow.encoding import Tensor
 from caffelite.narrow.epilogue import arguments, decoding
 from caffelite.narrow.precision import narrowing_of
@@ -78,7 +79,11 @@ def _concat(site: Site[PartitionLayer]) -> Step:
 
 
 def _pools_images(site: Site[PoolingLayer]) -> bool:
-    return len(site.top) == 1 and len(site.top[0].shape) == 4 and not site.layer.is_stochastic
+    if len(site.top) != 1 or len(site.top[0].shape) != 4 or site.layer.is_stochastic:
+        return False
+    return site.layer.averages or cost.pooling_pays(
+        narrowing_of(site).variant, site.top[0].shape[1]
+    )
 
 
 def _pool(site: Site[PoolingLayer]) -> Step:

@@ -7,7 +7,7 @@ import pytest
 from caffelite._kernels import runtime
 from caffelite.narrow import cost
 from caffelite.simd.convolution_method import Correlation
-from tests.narrow.nets import kernels, unit
+from tests.narrow.nets import CLASSIC, kernels, unit
 from tests.net.prototxt import conv, inputs, layer, make_net
 
 LAYERS = {
@@ -48,3 +48,32 @@ def test_a_winograd_layer_goes_narrow_rather_than_widen_a_concat(monkeypatch):
         net.set_precision("bfloat16")
         found.append(kernels(net)["wide"])
     assert found == ["bfloat16 direct", "winograd4"]
+
+
+@pytest.mark.parametrize(
+    ("name", "lanes", "narrow"),
+    [
+        ("int8_avx512vnni", 16, [10, 16, 32, 48, 528]),
+        ("int8_avx2", 8, [32, 528]),
+        ("int8_neondot", 4, [16, 32, 48, 528]),
+        ("bfloat16_avx2", 8, [16, 32, 48, 528]),
+    ],
+)
+def test_maxima_of_a_few_ragged_channels_need_masks(name, lanes, narrow):
+    stand_in = SimpleNamespace(name=name, lanes=lanes, format="B" if "int8" in name else "H")
+    assert [n for n in (10, 16, 32, 48, 528) if cost.pooling_pays(stand_in, n)] == narrow
+
+
+def test_a_pooling_that_does_not_pay_stays_in_float32(always_narrow, monkeypatch):
+    monkeypatch.setattr(cost, "pooling_pays", lambda variant, channels: False)
+    net = make_net(CLASSIC)
+    net.set_precision("bfloat16")
+    assert [kernels(net)[name] for name in ("pool", "b")] == ["pooling", "bfloat16 direct"]
+
+
+@pytest.mark.parametrize(("name", "pays"), [("int8_avx2", False), ("int8_avx512vnni", True)])
+def test_a_light_layer_with_ragged_outputs_needs_masks(name, pays, monkeypatch):
+    monkeypatch.setattr(runtime, "isa", lambda: "avx512" if "512" in name else "avx2")
+    sizes = Correlation((1, 28, 3, 3, 3), [(1, 0, 1, 1)] * 2, (2, 22, 22, 28), False)
+    stand_in = SimpleNamespace(name=name, format="B")
+    assert cost.pays(stand_in, sizes, has_winograd=False, widened=10_000) == pays
