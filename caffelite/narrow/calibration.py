@@ -109,11 +109,15 @@ def _plain(found: Range) -> dict[str, Any]:
 
 def _parse(document: Any) -> tuple[list[LayerRecord], dict[str, Range]]:
     version = document["version"]
+    if type(version) is not int or version < 1:
+        raise ValueError(f"its version must be a whole number from 1 up, not {version!r}")
     if version > _VERSION:
         raise FileError(
             f"the {_WHAT} has format {version}, but this release reads only up to {_VERSION}. "
             "Upgrade caffelite, or calibrate again."
         )
+    if not (isinstance(document["layers"], list) and isinstance(document["blobs"], dict)):
+        raise ValueError('"layers" must be a list, and "blobs" an object')
     layers = [
         LayerRecord(*(each[key] for key in LayerRecord._fields)) for each in document["layers"]
     ]
@@ -124,7 +128,10 @@ def _parse(document: Any) -> tuple[list[LayerRecord], dict[str, Range]]:
 
 
 def _range(name: str, fields: Mapping[str, Any]) -> Range:
-    found = Range(*(np.array(fields[key], np.float64, ndmin=1) for key in Range._fields))
+    try:
+        found = Range(*(np.array(fields[key], np.float64, ndmin=1) for key in Range._fields))
+    except (KeyError, OverflowError, TypeError, ValueError):
+        raise ValueError(f'blob "{name}" needs numbers for "low", "high" and "mean"') from None
     sizes = {field.size for field in found} - {1}
     if len(sizes) > 1 or any(field.ndim > 1 or not field.size for field in found):
         raise ValueError(f'the lists of blob "{name}" differ in length')

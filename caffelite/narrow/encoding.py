@@ -10,6 +10,7 @@ import numpy as np
 from caffelite.core.storage import Array
 
 LEVELS = 255  # The steps from the lowest byte to the highest.
+_LEAST_STEP = float(np.finfo(np.float32).tiny)  # Its inverse has to fit in a float32.
 
 
 class Range(NamedTuple):
@@ -18,6 +19,9 @@ class Range(NamedTuple):
     low: Array  # Never above zero.
     high: Array  # Never below zero.
     mean: Array
+
+    def fits(self, channels: int) -> bool:
+        return all(len(values) in (1, channels) for values in self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +40,7 @@ class Encoding:
     @staticmethod
     def of_bytes(found: Range, channels: int) -> Encoding:
         low, high, mean = (np.broadcast_to(field, channels) for field in found)
-        step = np.where(high > low, (high - low) / LEVELS, 1)
+        step = np.where(high > low, np.maximum((high - low) / LEVELS, _LEAST_STEP), 1)
         return Encoding(step, np.rint(-low / step), mean)
 
     def matches(self, other: Encoding) -> bool:

@@ -21,6 +21,7 @@ def decoding(encoding: Encoding, factor: float = 1) -> Line:
     return factor * encoding.step, -factor * encoding.step * encoding.zero
 
 
+@np.errstate(all="ignore")
 def arguments(
     step: Step,
     line: Callable[[], Line],

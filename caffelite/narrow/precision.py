@@ -48,7 +48,7 @@ class Narrowing:
         self._ranges: dict[tuple[Storage, Shape], Range] = {}
 
     def set_range(self, blob: Blob, found: Range) -> None:
-        if all(len(values) in (1, blob.shape[1]) for values in found):
+        if found.fits(blob.shape[1]):
             self._ranges[blob.data_storage, blob.shape] = found
 
     def can_encode(self, blob: Blob) -> bool:

@@ -35,7 +35,7 @@ class Statistics:
         if not np.isfinite([low, high]).all():
             return False
         self._low, self._high = np.minimum(self._low, low), np.maximum(self._high, high)
-        self._sum += planes.sum(2).sum(0, np.float64)
+        self._sum += planes.sum((0, 2), np.float64)
         self._samples += values.size // self.channels
         bins = values.reshape(-1).view(np.uint32) >> _DROPPED_BITS
         self._counts += np.bincount(bins, minlength=_BINS)

@@ -47,7 +47,8 @@ class Engine:
         self._everything = range(len(self.nodes))
         self._loss_nodes = [(i, n) for i, n in enumerate(self.nodes) if any(n.loss_weights)]
         self._spare_memory = SpareMemory(self.nodes)
-        self.precision = NetPrecision(self.nodes, loaded, dtype)
+        inputs = {name: self.blobs[name] for name in self.input_names}
+        self.precision = NetPrecision(self.nodes, inputs, loaded, dtype)
         self.replan()
         size = sum(blob.count for node in self.nodes for blob in node.top) * dtype.itemsize
         logger.info("Memory required for data: %d", size)
@@ -92,7 +93,7 @@ class Engine:
         span, self._chains = self._span(first, last), None
         is_observed = bool(self.before_forward or self.after_forward or self.debug_info)
         if self.precision.current:
-            self.precision.check(is_observed)
+            self.precision.check(is_observed=is_observed, is_whole=span == self._everything)
         if is_observed:
             for index in span:
                 self._forward_observed(index)
@@ -101,6 +102,7 @@ class Engine:
         if span == self._everything:
             self._chains = chains
             self._spare_memory.after_pass(self.plan)
+            self.precision.note_held(self.plan.leased or ())
 
     def _forward_observed(self, index: int) -> None:
         node = self.nodes[index]

@@ -28,7 +28,7 @@ class Plan:
                 self._chain_ends[index] = self._chain_ends[index + 1]
         self._chains: dict[tuple[int, int], Chain] = {}
         self._compilable = [node for node in nodes if can_compile(node)]
-        self._leased: set[Node] | None = None
+        self.leased: set[Node] | None = None  # Those whose parameters a script holds.
         self._leases_checked_at: object = None
         self._regions: dict[int, Region] = {}  # By the index of the first node.
 
@@ -78,16 +78,16 @@ class Plan:
         """A layer whose parameter a script holds runs eagerly: a replay could not undo an edit."""
         now = context.now, storage_module.latest_watched_version
         # Taking a lease changes `now`, but nothing tells us when one ends, so those are polled.
-        if self._leased or now != self._leases_checked_at:
+        if self.leased or now != self._leases_checked_at:
             leased = {
                 node
                 for node in self._compilable
                 for blob in node.layer.blobs
                 if not blob.data_storage.watch()
             }
-            if leased != self._leased:
+            if leased != self.leased:
                 self._regions = dict(self._find_regions(set(self._compilable) - leased))
-            self._leased, self._leases_checked_at = leased, now
+            self.leased, self._leases_checked_at = leased, now
         return self._regions
 
     def _find_regions(self, eligible: set[Node]) -> Iterator[tuple[int, Region]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from caffelite.core import context
+from caffelite.core.blob import Blob
+from caffelite.core.kernel import Site
 from caffelite.core.step import WhenChanged
 from caffelite.errors import UsageError, located, suggestion
 from caffelite.formats.files import StrPath
@@ -17,6 +19,8 @@ from caffelite.logs import logger
 from caffelite.narrow.calibration import Calibration, Contents, LayerRecord, contents
 from caffelite.narrow.encoding import Range
 from caffelite.narrow.precision import NAMES, Precision
+from caffelite.narrow.weighted import is_weighted, product_of
+from caffelite.net.input_ranges import InputRanges
 from caffelite.net.lineage import Lineage, weights_digest
 from caffelite.net.node import Node
 from caffelite.proto.caffe_pb2 import TRAIN, NetParameter
@@ -28,44 +32,67 @@ _ADVICE = "Make a new one with calibrate."
 class NetPrecision:
     """`current` is None for float32."""
 
-    def __init__(self, nodes: Sequence[Node], loaded: LoadedNet, dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        inputs: Mapping[str, Blob],
+        loaded: LoadedNet,
+        dtype: np.dtype[Any],
+    ) -> None:
         self.current: Precision | None = None
         self.obstacle = _obstacle(loaded.param, dtype)  # Why it can never be another.
-        self._nodes, self._file = nodes, loaded.file
+        self._nodes, self._inputs, self._file = nodes, inputs, loaded.file
         # A test net that has a loss is ready for a backward pass, and so cannot be compiled.
         self._differentiable = [node for node in nodes if node.needs_backward]
         self.suspends_backward = False
         self._check_weights: Callable[[], None] | None = None
+        self._input_ranges: InputRanges | None = None
         self._warnings: set[str] = set()
 
     def set(self, name: str, calibration: Calibration | StrPath | None) -> None:
         """After an error, nothing has changed."""
         calibration = checked_calibration(name, calibration)
-        chosen, check = None, None
+        chosen, check, input_ranges = None, None, None
         self._warnings.clear()
         if name != "float32" and self.obstacle:
             self.warn(f"{name} is not used: {self.obstacle}")
         elif calibration is not None:
             chosen, check = _calibrated(self._nodes, calibration)
+            input_ranges = InputRanges(self._inputs, contents(calibration).ranges)
         elif name != "float32":
             chosen = Precision(name)
-        self.current, self._check_weights = chosen, check
+        self.current, self._check_weights, self._input_ranges = chosen, check, input_ranges
         self.suspend_backward(chosen is not None)
         if chosen:
-            self.check(is_observed=False)
+            self._warn_of_missing_ranges(chosen)
+            if reason := _why_in_float32(is_observed=False, is_whole=True):
+                self.warn(reason)
             for blob in (blob for node in self._nodes for blob in node.layer.blobs):
                 blob.data_storage.derived.clear()  # Most float32 filters are of no more use.
 
-    def check(self, is_observed: bool) -> None:
+    def _warn_of_missing_ranges(self, chosen: Precision) -> None:
+        """No error, since a later release may have kernels for more layers than a file covers."""
+        for node in self._nodes:
+            if node.layer in chosen.ranges and _lacks_range(node, chosen.ranges[node.layer]):
+                self.warn(
+                    f'layer "{node.name}" stays in float32: the calibration has no range that '
+                    f"fits its bottom of shape {node.bottom[0].shape}"
+                )
+
+    def check(self, *, is_observed: bool, is_whole: bool) -> None:
         """Before a forward pass in a lower precision."""
         if self._check_weights:
             self._check_weights()
-        if context.mode.device is not None:
-            self.warn("GPU mode stays in float32")
-        elif not context.mode.optimize:
-            self.warn("with CAFFELITE_OPTIMIZE=0, the net stays in float32")
-        elif is_observed:
-            self.warn("with callbacks or debug_info, the net stays in float32")
+        if reason := _why_in_float32(is_observed=is_observed, is_whole=is_whole):
+            self.warn(reason)
+        elif self._input_ranges:
+            for fault in self._input_ranges.faults():
+                self.warn(fault)
+
+    def note_held(self, nodes: Collection[Node]) -> None:
+        """After a pass, in which these ran eagerly."""
+        if self.current and nodes:
+            self.warn("layers stay in float32 while a script holds an array of their parameters")
 
     def warn(self, message: str) -> None:
         if message not in self._warnings:
@@ -88,6 +115,23 @@ class NetPrecision:
             node.needs_backward = node.layer.needs_backward = not suspended
         for node in self._nodes:
             node.invalidate()
+
+
+def _why_in_float32(*, is_observed: bool, is_whole: bool) -> str:
+    """Of one pass."""
+    if context.mode.device is not None:
+        return "GPU mode stays in float32"
+    if not context.mode.optimize:
+        return "with CAFFELITE_OPTIMIZE=0, the net stays in float32"
+    if is_observed:
+        return "with callbacks or debug_info, the net stays in float32"
+    return "" if is_whole else "a pass over only some of the layers stays in float32"
+
+
+def _lacks_range(node: Node, ranges: Sequence[Range | None]) -> bool:
+    if not (is_weighted(node.layer) and product_of(Site(node.layer, node.bottom, node.top))):
+        return False
+    return ranges[0] is None or not ranges[0].fits(node.bottom[0].shape[1])
 
 
 def _obstacle(param: NetParameter, dtype: np.dtype[Any]) -> str:

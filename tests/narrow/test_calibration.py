@@ -180,7 +180,10 @@ def test_weights_that_change_later_are_refused_until_they_are_back(net):
     ("old", "new", "message"),
     [
         ('"version": 1', '"version": 2', "has format 2, but this release reads only up to 1"),
-        ('"version": 1', '"version": "1"', "damaged"),
+        ('"version": 1', '"version": "1"', "version must be a whole number from 1 up, not '1'"),
+        ('"version": 1', '"version": 0', "version must be a whole number"),
+        ('"blobs": {', '"blobs": [], "old": {', '"blobs" an object'),
+        ('"low":0.0', '"low":"n/a"', 'blob ".+" needs numbers for "low"'),
         ("\n }\n}", "", "cut short or damaged"),
         ('"weights"', '"wait"', "lacks a field 'weights'"),
         ("false", '"no"', 'layer "a" needs three texts, and true or false'),
@@ -194,6 +197,24 @@ def test_a_bad_file_is_refused(net, old, new, message):
     Path("c").write_text(Path("c").read_text().replace(old, new, 1))
     with pytest.raises(FileError, match=f"^c: .*{message}"):
         net.set_precision("int8", "c")
+
+
+@pytest.mark.parametrize("blobs", [{}, {"x": {"low": [-1] * 5, "high": 1, "mean": 0}}])
+def test_a_layer_without_a_fitting_range_stays_in_float32_and_says_so(blobs, caplog):
+    Path("c").write_text(json.dumps(json.loads(FIRST_FORMAT.read_text()) | {"blobs": blobs}))
+    net = tiny_net()
+    net.set_precision("int8", "c")
+    assert 'layer "a" stays in float32: the calibration has no range' in caplog.text
+    assert kernels(net)["a"] == "direct"
+
+
+@pytest.mark.parametrize("size", [1e-42, 1e38])
+def test_extreme_values_give_a_file_that_can_be_used(size):
+    net, batch = tiny_net(), {"x": np.full((1, 2, 4, 4), size)}
+    exact = output(net, batch)
+    net.calibrate(batch).save("c")
+    net.set_precision("int8", "c")
+    np.testing.assert_allclose(output(net, batch), exact, rtol=0.05)
 
 
 def test_a_caffemodel_is_no_calibration(net):

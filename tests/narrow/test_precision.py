@@ -7,7 +7,7 @@ import pytest
 
 import caffelite
 from caffelite._kernels import narrow, runtime
-from caffelite.compile import pieces, program
+from caffelite.compile import compiler, pieces, program
 from caffelite.errors import UsageError
 from caffelite.narrow import precision as precision_module
 from tests.conftest import unoptimized
@@ -90,6 +90,26 @@ def test_any_batch_and_image_size_also_in_slices(precision, monkeypatch):
 
 
 @both
+@pytest.mark.parametrize(
+    ("limit", "shape"), [("SLICE_BYTES", (6, 8, 11, 7)), ("TILE_BYTES", (1, 8, 70, 61))]
+)
+def test_slices_and_tiles_give_what_a_whole_pass_gives(precision, limit, shape, monkeypatch):
+    whole, cut = (lowered(make_net(MOBILE), precision) for _ in range(2))
+    for net in (whole, cut):
+        net.blobs["x"].reshape(*shape)
+    (batch,) = batches_for(whole, 1)
+    expected, found = output(whole, batch), []
+    monkeypatch.setattr(pieces, limit, 40_000)
+    monkeypatch.setattr(pieces, "MOST_TILE_WORK", 8)
+    monkeypatch.setattr(program, "poison_dead_values", True)
+    monkeypatch.setattr(
+        compiler, "find_pieces", lambda *a: found.append(pieces.find_pieces(*a)) or found[-1]
+    )
+    assert_same_values(output(cut, batch), expected)
+    assert found[0].count > 1
+
+
+@both
 def test_scripts_see_float32_blobs_and_unchanged_weights(precision):
     net, exact = lowered(make_net(CLASSIC), precision), make_net(CLASSIC)
     (batch,) = batches_for(net, 1)
@@ -128,6 +148,54 @@ def test_int8_clips_what_lies_beyond_the_calibrated_range():
     lowered(net, "int8", [{"x": np.reshape([-1, 0, 1, 2], (1, 4, 1, 1))}])
     found = output(net, {"x": np.reshape([-1e30, 0, 1e30, np.inf], (1, 4, 1, 1))})
     np.testing.assert_allclose(found.ravel(), [-1, 0, 2, 2], atol=3 / 255)
+
+
+@pytest.mark.parametrize("passes_before", [0, 3])
+@pytest.mark.parametrize(
+    ("value", "remark"),
+    [(255, "to 255, but was calibrated for"), (-np.inf, "from -inf"), (np.nan, "has a NaN")],
+)
+def test_int8_says_once_that_an_input_is_beyond_its_range(value, remark, passes_before, caplog):
+    net = lowered(make_net(CLASSIC), "int8")
+    batches = batches_for(net, 4, seed=2)
+    for batch in batches[:passes_before]:
+        output(net, batch)
+    assert not caplog.text
+    batches[3]["x"][1, 2, 3, 4] = value
+    for _ in range(40 if passes_before else 1):
+        output(net, batches[3])
+    assert caplog.text.count('the input "x"') == 1
+    assert remark in caplog.text
+
+
+@both
+def test_partial_passes_and_held_weights_say_once_that_they_are_in_float32(precision, caplog):
+    net, exact = lowered(make_net(CLASSIC), precision), make_net(CLASSIC)
+    (batch,) = batches_for(net, 1)
+    narrow_result = output(net, batch)
+    assert not caplog.text
+    held = [blobs[0].data for blobs in net.params.values()]
+    for _ in range(2):
+        assert_same_values(output(net, batch), output(exact, batch))
+    held.clear()
+    for _ in range(2):
+        assert_same_values(net.forward(end="b", **batch)["b"], exact.forward(end="b")["b"])
+    assert caplog.text.count("a script holds") == caplog.text.count("only some of the layers") == 1
+    np.testing.assert_array_equal(output(net, batch), narrow_result)
+
+
+@pytest.mark.parametrize("method", ["copy_from", "share_with"])
+def test_other_weights_are_followed_in_bfloat16_and_refused_in_int8(method, tmp_path):
+    other = make_net(CLASSIC, seed=1)
+    other.save(tmp_path / "other")
+    (batch,) = batches_for(other, 1)
+    half, quarter = (lowered(make_net(CLASSIC), name) for name in ("bfloat16", "int8"))
+    for net in (half, quarter):
+        output(net, batch)
+        getattr(net, method)(other if method == "share_with" else tmp_path / "other")
+    assert LEAST_ERROR < error(output(half, batch), output(other, batch)) < MOST_ERROR["bfloat16"]
+    with pytest.raises(UsageError, match="for other weights"):
+        output(quarter, batch)
 
 
 def test_a_test_net_with_a_loss_is_narrow_until_it_runs_backward(caplog):
