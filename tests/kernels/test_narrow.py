@@ -139,7 +139,7 @@ def test_convolution_matches_its_twin(variant, size, shape, slides):
         naive.assert_stored(variant, y, expected)
 
 
-@pytest.mark.parametrize(("size", "layers"), SEPARABLE, ids=str)
+@pytest.mark.parametrize(("size", "layers"), SEPARABLE, ids=[str(size) for size, _ in SEPARABLE])
 def test_a_separable_block_equals_its_layers_in_turn(variant, size, layers):
     rng, calls, between = np.random.default_rng(0), [], []
     y = random_input(variant, size, layers[0][2], rng)
