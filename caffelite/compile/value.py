@@ -43,10 +43,7 @@ class Value(Storage):
     def before_read(self, copy: Copy) -> None:
         pass
 
-    def before_write(self, copy: Copy) -> None:
-        pass
-
-    def after_write(self, copy: Copy) -> None:
+    def mark_written(self, copy: Copy) -> None:
         pass
 
 

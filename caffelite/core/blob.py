@@ -204,8 +204,7 @@ class Blob:
         if read:
             storage.before_read(HOST)
         if write:
-            storage.before_write(HOST)
-            storage.after_write(HOST)
+            storage.mark_written(HOST)
         return array
 
     def share_data(self, other: Blob) -> None:

@@ -44,12 +44,10 @@ class Step:
     def __call__(self) -> None:
         for storage, copy in self.reads:
             storage.before_read(copy)
-        for storage, copy in self.writes:
-            storage.before_write(copy)
+        Storage.before_writes(self.writes)
         for call in self.calls:
             call()
-        for storage, copy in self.writes:
-            storage.after_write(copy)
+        Storage.after_writes(self.writes)
 
     def read(self, blob: Blob, form: Form = Form.HOST) -> Any:
         return self._read(blob.data_storage, blob.shape, form)

@@ -6,7 +6,7 @@ import enum
 import itertools
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -58,6 +58,7 @@ class Copy(NamedTuple):
 
 
 HOST = Copy(Form.HOST)
+Writes = Sequence[tuple["Storage", Copy]]
 
 
 def aligned_zeros(count: int, dtype: Any = np.float32) -> Array:
@@ -171,22 +172,36 @@ class Storage:
             self._with_values(self._refresh, copy)
         self.was_read = True
 
-    def before_write(self, copy: Copy) -> None:
-        """From now on, no conversion may write to this copy's buffer."""
-        if self._retained is not None:
-            self._copy_aside()
-        with _guard.lock:
-            if self.compute is None:  # A hidden one stays so until the write is complete.
-                self._take_new_version()
-                self._valid = (copy,)
+    # These two take all of a step's writes at once: on a GPU, they are much of a launch's cost.
 
-    def after_write(self, copy: Copy) -> None:
-        """Make a copy the only valid one, and show its values to any arrays that scripts hold."""
+    @staticmethod
+    def before_writes(writes: Writes) -> None:
+        """From now on, no conversion may write to the buffers of these copies."""
         with _guard.lock:
-            self._take_new_version()
-            self._valid, self.compute = (copy,), None
-            if self._lease is not None:
-                self._publish()
+            for storage, copy in writes:
+                if storage._retained is not None:
+                    storage._copy_aside()
+                if storage.compute is None:  # A hidden one stays so until the write is complete.
+                    storage._valid, storage._version = (copy,), _UNNUMBERED
+                    if storage._watched:
+                        storage._take_new_version()
+
+    @staticmethod
+    def after_writes(writes: Writes) -> None:
+        """Make each copy the only valid one, and show it in any arrays that scripts hold."""
+        with _guard.lock:
+            for storage, copy in writes:
+                storage._valid, storage._version, storage.compute = (copy,), _UNNUMBERED, None
+                if storage._watched:
+                    storage._take_new_version()
+                if storage._lease is not None:
+                    storage._publish()
+
+    def mark_written(self, copy: Copy) -> None:
+        """For code that is about to write a copy, and will not say when it has finished."""
+        writes = [(self, copy)]
+        self.before_writes(writes)
+        self.after_writes(writes)
 
     def fill_zero(self) -> None:
         """Set all values to zero. The work is done later, in the form that is next asked for."""
@@ -209,7 +224,7 @@ class Storage:
             if self._buffers or self._released or self._retained is not None:
                 return False
             self._buffers[Form.HOST] = values.reshape(-1)
-            self.after_write(HOST)
+            self.mark_written(HOST)
             return True
 
     def holds(self, copy: Copy) -> bool:
@@ -278,7 +293,7 @@ class Storage:
                 copy = HOST if copy.form is Form.DEVICE else copy
                 self.before_read(copy)
                 np.copyto(twin._buffer(copy.form), self._buffer(copy.form))
-            twin.after_write(copy)
+            twin.mark_written(copy)
         return twin
 
     # Access by scripts

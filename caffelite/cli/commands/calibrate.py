@@ -88,7 +88,7 @@ def _report(net: Classifier, calibration: Calibration, images: _Images) -> Itera
     )
     yield f"int8 beside float32, on {which}:"
     rows = [[name, *_comparison(found[name], exact[name])] for name in names]
-    yield from table([["Output", "Relative error", "Same top class"], *rows], "<>>")
+    yield from table([["Output", "Relative error", "Same argmax"], *rows], "<>>")
     yield f"Layers left in float32: {', '.join(calibration.float32_layers) or 'none'}"
     yield (
         f"Speed-up here: {exact_ms / found_ms:.2f} times "
