@@ -15,6 +15,8 @@ from caffelite.core import context
 from caffelite.core.storage import HOST, Array, Copy, Form, Shape, Storage, is_oversized
 from caffelite.errors import ShapeError, UsageError
 
+_MODEST = 2**22  # A Storage of up to so many values is never worth replacing by a smaller one.
+
 
 def real_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """float32 or float64, however it is spelled."""
@@ -136,10 +138,9 @@ class Blob:
     def set_shape(self, shape: Shape) -> None:
         """`reshape`, for a shape that has been checked."""
         if shape != self._shape:
-            count = math.prod(shape)
-            data, diff = (
-                self._fitted(held, count) for held in (self.data_storage, self.diff_storage)
-            )
+            count, data, diff = math.prod(shape), self.data_storage, self.diff_storage
+            if not (count <= data.capacity <= _MODEST and count <= diff.capacity <= _MODEST):
+                data, diff = self._fitted(data, count), self._fitted(diff, count)
             self.revision = context.tick()
             # One statement with no call in it, so Ctrl-C cannot leave a part of it undone.
             self._shape, self._count, self.data_storage, self.diff_storage = (

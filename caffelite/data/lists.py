@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-import statistics
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -127,7 +127,7 @@ def _label_count(lines: list[Line], numbers: list[list[float]], root: str) -> in
     if 0 in found:
         _require_unlabelled(lines, numbers, root)
         return 0
-    usual = statistics.mode(found)
+    usual = Counter(found).most_common(1)[0][0]
     line = lines[found.index(usual)]
     counts = [n for n in range(1, usual + 1) if os.path.isfile(root + _path(line, n))]
     if len(counts) > 1:

@@ -6,9 +6,8 @@ deploy net and its train_val net differ in: data layers, Splits, Dropout, filler
 
 from __future__ import annotations
 
-import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -44,10 +43,8 @@ def passes_on(node: Node) -> bool:
 
 
 def weights_digest(node: Node) -> str:
-    digest = hashlib.sha256()
-    for blob in node.layer.blobs:
-        digest.update(np.ascontiguousarray(blob.read(), "<f4").reshape(-1).data)
-    return digest.hexdigest()[:16]
+    arrays = (np.ascontiguousarray(blob.read(), "<f4") for blob in node.layer.blobs)
+    return _hashed(array.reshape(-1).data for array in arrays)
 
 
 def _digest(node: Node, bottoms: list[str], sources: list[str]) -> str:
@@ -56,4 +53,13 @@ def _digest(node: Node, bottoms: list[str], sources: list[str]) -> str:
     settings = [param.pooling_param.pool, f"{param.relu_param.negative_slope:.4g}"]
     settings += [max(param.convolution_param.stride, default=1)]
     facts = [node.type, bottoms, sources, [blob.count for blob in node.layer.blobs], settings]
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+    return _hashed([json.dumps(facts).encode()])
+
+
+def _hashed(pieces: Iterable[bytes | memoryview]) -> str:
+    import hashlib  # It loads OpenSSL, which takes 4 MB that a float32 net has no use for.
+
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()[:16]
