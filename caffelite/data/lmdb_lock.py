@@ -22,8 +22,10 @@ while sys.stdin.readline():
     try:
         with lmdb.open(sys.argv[1], readonly=True) as environment, environment.begin() as held:
             print(held.id(), flush=True)
-            if sys.stdin.readline():
-                print(environment.begin().id(), flush=True)
+            sys.stdin.readline()
+            with environment.begin() as newest:
+                answer = newest.id()
+        print(answer, flush=True)  # Only now, so that the lock is free once the reader goes on.
     except lmdb.Error as error:
         print(error, flush=True)
 """
