@@ -79,7 +79,7 @@ def _concat(site: Site[PartitionLayer]) -> Step:
 
 
 def _pools_images(site: Site[PoolingLayer]) -> bool:
-    if len(site.top) != 1 or len(site.top[0].shape) != 4 or site.layer.is_stochastic:
+    if len(site.top) != 1 or not site.layer.has_kernels:
         return False
     return site.layer.averages or cost.pooling_pays(
         narrowing_of(site).variant, site.top[0].shape[1]

@@ -122,6 +122,21 @@ def test_scripts_see_float32_blobs_and_unchanged_weights(precision):
         np.testing.assert_array_equal(blobs[0].data, exact.params[name][0].data)
 
 
+@both
+@pytest.mark.parametrize(
+    "settings",
+    ["pad_b: 1 pad_r: 1", "pool: AVE pad: 1 ave_pool_padded_area: false", "global_pooling_h: true"],
+)
+def test_the_forks_pooling_between_narrow_layers(precision, settings):
+    text = inputs("x", 2, 8, 9, 7) + conv("a", "x", 64)
+    text += layer("pool", "Pooling", "a", rest=f"pooling_param {{ kernel_size: 3 {settings} }}")
+    net = make_net(text + conv("y", "pool", 8))
+    (batch,) = batches_for(net, 1, seed=2)
+    exact = output(net, batch)
+    found = output(lowered(net, precision), batch)
+    assert LEAST_ERROR < error(found, exact) < MOST_ERROR[precision]
+
+
 def test_bfloat16_follows_edits_of_the_weights():
     net, exact = lowered(make_net(CLASSIC), "bfloat16"), make_net(CLASSIC)
     (batch,) = batches_for(net, 1)
