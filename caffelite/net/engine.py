@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Collection
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from caffelite.narrow.calibration import Calibration
 from caffelite.net import debug_info
 from caffelite.net.chain import Chain
 from caffelite.net.graph import build_graph
+from caffelite.net.node import Node
 from caffelite.net.plan import Plan
 from caffelite.net.precision import NetPrecision
 from caffelite.net.spare_memory import SpareMemory
@@ -78,12 +80,20 @@ class Engine:
     def evaluate(self) -> None:
         """A whole forward pass that no backward pass is expected to follow, as in a solver's test.
 
-        So a TEST net is compiled even if it has a loss.
+        So a TEST net is compiled even if it has a loss, provided that `backward` could repeat it.
         """
         is_test_net = self.param.state.phase == TEST
-        if is_test_net and any(node.needs_backward for node in self.nodes):
+        if is_test_net and self._is_repeatable and any(node.needs_backward for node in self.nodes):
             self._suspend_backward(True)
         self._forward(0, None, ())
+
+    @cached_property
+    def _is_repeatable(self) -> bool:
+        """Whether the layers above the data can run a second time without a trace."""
+        data = {blob for node in self.nodes if not node.bottom for blob in node.top}
+        return all(
+            _has_no_state(node) and data.isdisjoint(node.top) for node in self.nodes if node.bottom
+        )
 
     def _suspend_backward(self, suspended: bool) -> None:
         self.precision.suspend_backward(suspended)
@@ -179,6 +189,12 @@ class Engine:
         if backward:
             self.backward()
         return time_layers(self.plan, self.nodes, iterations, backward)
+
+
+def _has_no_state(node: Node) -> bool:
+    """True of pure layers, and of the built-in losses and scores, whose first top is a scalar."""
+    is_score = bool(node.top) and not node.top[0].shape
+    return (node.layer.is_pure is True or is_score) and not node.layer.has_own_method("forward")
 
 
 def _notify(callbacks: list[Callback], index: int) -> None:

@@ -326,6 +326,27 @@ def test_a_solvers_test_net_is_compiled_and_can_still_run_backward():
     assert hidden(net) == []  # A script's own pass may be followed by a backward one.
 
 
+@pytest.mark.parametrize(
+    "first",
+    [
+        layer("shift", "Power", "data", "data", rest="power_param { shift: 1 }"),
+        layer("norm", "BatchNorm", "data", rest="batch_norm_param { use_global_stats: false }"),
+    ],
+    ids=["overwrites the data", "has a state"],
+)
+def test_backward_after_a_solvers_test_applies_no_layer_twice(first):
+    text = inputs("data", 2, 3, 5, 6) + first + conv("x", "data", 4)
+    text += layer("loss", "EuclideanLoss", "x x")
+    net, plain = make_net(text), make_net(text)
+    Evaluation(net).run_batch()
+    plain.forward()
+    for each in (net, plain):
+        each.backward()
+    assert_same_values(net.blobs["x"].data, plain.blobs["x"].data)
+    for name, blobs in plain.params.items():
+        assert_same_values(net.params[name][-1].data, blobs[-1].data)
+
+
 class Doubling:
     """A user's names must not be taken for the declarations of a built-in layer."""
 
