@@ -79,9 +79,8 @@ class _Fuser:
             if len(op.site.bottom) == 1 and op.site.bottom[0].data_storage in self._producers
         }
         for op in list(self.ops):
-            for count in sorted({kernel.layers for kernel in kernels_of(op.site.layer)} - {1})[
-                ::-1
-            ]:
+            counts = {kernel.layers for kernel in kernels_of(op.site.layer)} - {1}
+            for count in sorted(counts, reverse=True):
                 run = [op]
                 while len(run) < count and run[-1] in feeds and run[-1] in self.ops:
                     run.append(feeds[run[-1]])

@@ -24,9 +24,8 @@ from caffelite.errors import ShapeError
 # The most bytes that one value should take in a slice, and in a tile.
 SLICE_BYTES = 16 * 2**20
 TILE_BYTES = 128 * 2**20
-_MOST_SLICE_WORK = (
-    1.02  # The last slice repeats some images, if the size does not divide the batch.
-)
+# The last slice repeats some images, if the size does not divide the batch.
+_MOST_SLICE_WORK = 1.02
 MOST_TILE_WORK = 1.25
 
 _BATCH, _IMAGE = (0,), (0, 2, 3)

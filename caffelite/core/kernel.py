@@ -16,10 +16,9 @@ from caffelite.core.epilogue import NO_EPILOGUE, Epilogue, Stages
 from caffelite.core.step import Step, copy_step
 
 if TYPE_CHECKING:
-    from caffelite.core.layer import Layer
+    from caffelite.core.layer import Blobs, Layer
     from caffelite.narrow.precision import Narrowing
 
-Blobs = Sequence[Blob]
 _L = TypeVar("_L", bound="Layer", covariant=True)
 
 
@@ -120,9 +119,10 @@ def bind_backward(site: Site[Any], propagate_down: Sequence[bool]) -> Step:
     if step := _python_step(site, "backward", *arguments):
         return step
     site = replace(site, propagate_down=propagate_down)
-    for kernel in [each for each in kernels_of(site.layer) if _accepts(each, site)]:
-        if not (any(propagate_down) or site.layer.blobs):
-            return Step("none")
+    kernels = [each for each in kernels_of(site.layer) if _accepts(each, site)]
+    if kernels and not (any(propagate_down) or site.layer.blobs):
+        return Step("none")
+    for kernel in kernels:
         if step := kernel.backward and kernel.backward(site):
             return step
     return Step("general").add(_quietly(site.layer.backward_cpu, *arguments))

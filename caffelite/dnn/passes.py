@@ -49,8 +49,8 @@ class Passes:
         stops.update(e.node_index for e in wanted if nodes[e.node_index].layer.copied_tops)
         first, results = 0, {}
         for stop in sorted(stops):
-            due = {e: tops_of(nodes[e.node_index], e)[tops] for e in wanted}
-            due = {e: blobs for e, blobs in due.items() if first <= e.node_index <= stop}
+            reached = (e for e in wanted if first <= e.node_index <= stop)
+            due = {e: tops_of(nodes[e.node_index], e)[tops] for e in reached}
             self._engine.forward(first, stop, keep=[b for blobs in due.values() for b in blobs])
             for entry, blobs in due.items():
                 results[entry] = tuple(as_mat(blob.read()) for blob in blobs)

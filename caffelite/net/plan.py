@@ -102,10 +102,7 @@ class Plan:
             computed = (b for node in nodes if not node.layer.shares_bottom_data for b in node.top)
             # In float32 and with nothing to hide, a chain is as good.
             if self._precision or not needed.issuperset(computed):
-                old = self._regions.get(start)
-                yield (
-                    start,
-                    old
-                    if old and len(old.nodes) == len(nodes)
-                    else Region(nodes, needed, self._precision),
-                )
+                region = self._regions.get(start)
+                if region is None or len(region.nodes) != len(nodes):
+                    region = Region(nodes, needed, self._precision)
+                yield start, region

@@ -44,12 +44,8 @@ def _backward(site: Site[SoftmaxLayer]) -> Step:
 
 
 def _loss(site: Site[SoftmaxWithLossLayer]) -> Step:
-    step, layout, layer, (scores, labels) = (
-        Step("softmax loss"),
-        _layout(site),
-        site.layer,
-        site.bottom,
-    )
+    step, layout = Step("softmax loss"), _layout(site)
+    layer, (scores, labels) = site.layer, site.bottom
     p, loss = layout(step.overwrite, layer.probabilities), step.overwrite(site.top[0])
     entropy = CrossEntropy(p, step.read(labels), layer.ignore_label, layer.class_weights)
     step.add(Forward(layout(step.read, scores), p))
@@ -59,12 +55,8 @@ def _loss(site: Site[SoftmaxWithLossLayer]) -> Step:
 def _loss_backward(site: Site[SoftmaxWithLossLayer]) -> Step | None:
     if site.below is None:
         return None
-    step, layout, layer, (scores, labels) = (
-        Step("softmax loss"),
-        _layout(site),
-        site.layer,
-        site.bottom,
-    )
+    step, layout = Step("softmax loss"), _layout(site)
+    layer, (scores, labels) = site.layer, site.bottom
     p, dx = layout(step.read, layer.probabilities), layout(step.overwrite_diff, scores)
     entropy = CrossEntropy(p, step.read(labels), layer.ignore_label, layer.class_weights, dx)
     weight = step.read_diff(site.top[0])
