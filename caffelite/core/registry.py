@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -28,6 +29,7 @@ class Variant(NamedTuple):
     factory: Factory
 
 
+_modules: dict[str, list[str]] = {}  # For each built-in type, those that register it.
 _variants: list[Variant] = []
 _built_in: dict[str, Factory] = {}
 _any_case: dict[str, Factory] = {}
@@ -35,6 +37,19 @@ _from_users: dict[str, type[Layer]] = {}
 _forks_of_unbuilt: dict[str, str] = {}
 
 text.supplied_types = _from_users.keys()
+
+
+def declare_modules(package: str, **types_by_module: str) -> None:
+    """Note which types, or variants of types, each module of a package registers when imported."""
+    for module, type_names in types_by_module.items():
+        for name in type_names.split():
+            _modules.setdefault(name, []).append(f"{package}.{module}")
+
+
+def _import_modules_of(*type_names: str) -> None:
+    for name in type_names:
+        for module in _modules.get(name, ()):
+            importlib.import_module(module)
 
 
 def register(*type_names: str, any_case: bool = False) -> Callable[[_F], _F]:
@@ -82,14 +97,22 @@ def register_layer(type_name: str, layer_class: _L | None = None) -> Any:
 
 def layer_type_list() -> list[str]:
     """The names of all layer types that can be made, sorted."""
-    return sorted({*_built_in, *_from_users})
+    return sorted({*_modules, *_from_users})
+
+
+def built_in_factory(type_name: str) -> Factory | None:
+    _import_modules_of(type_name)
+    return _built_in.get(type_name)
 
 
 def built_in_factories() -> dict[str, Factory]:
+    """This imports every layer, so it is for tools and tests."""
+    _import_modules_of(*_modules)
     return dict(_built_in)
 
 
 def built_in_variants() -> list[Variant]:
+    _import_modules_of(*_modules)
     return list(_variants)
 
 
@@ -123,10 +146,11 @@ def instantiate(param: LayerParameter) -> Layer:
 
 
 def _factory_for(param: LayerParameter) -> Factory:
+    _import_modules_of(param.type)
     for variant in _variants:
         if variant.type_name == param.type and variant.applies(param):
             return variant.factory
-    if factory := _built_in.get(param.type) or _any_case.get(param.type.lower()):
+    if factory := _built_in.get(param.type) or _in_another_case(param.type):
         return factory
     if fork := _forks_of_unbuilt.get(param.type):
         problem = f"this type comes from {fork}, and caffelite cannot run it."
@@ -135,6 +159,11 @@ def _factory_for(param: LayerParameter) -> Factory:
     raise DefinitionError(
         f'unknown layer type "{param.type}".{hint} {_how_to_register(param.type)}'
     )
+
+
+def _in_another_case(type_name: str) -> Factory | None:
+    _import_modules_of(*(name for name in _modules if name.lower() == type_name.lower()))
+    return _any_case.get(type_name.lower())
 
 
 def _refuse_unknown_blocks(param: LayerParameter) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 import caffelite.net
 from caffelite.core.blob import Blob
-from caffelite.core.registry import built_in_factories, is_supplied
+from caffelite.core.registry import built_in_factory, is_supplied
 from caffelite.core.storage import Array, Shape
 from caffelite.dnn import checks, custom_layers
 from caffelite.dnn.opencv import displaced
@@ -209,14 +209,14 @@ def _part_false_in_place(net: NetParameter) -> None:
 
     To OpenCV that is only a name. Caffe refuses it if the shape changes or the blob has readers.
     """
-    factories = built_in_factories()
     renamed: dict[str, str] = {}
     read: set[str] = set()
     for index, layer in enumerate(net.layer):
         bottoms, tops = list(layer.bottom), list(layer.top)
         layer.bottom[:] = [renamed.get(name, name) for name in bottoms]
         has_rules = bool(layer.include or layer.exclude)  # It may be left out of the net.
-        can_share = getattr(factories.get(layer.type), "runs_in_place", layer.type in factories)
+        factory = built_in_factory(layer.type)
+        can_share = getattr(factory, "runs_in_place", factory is not None)
         for position, name in enumerate(tops):
             if name not in bottoms:
                 renamed.pop(name, None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from caffelite.core.layer import describe
-from caffelite.core.registry import built_in_factories, instantiate, layer_type_list
+from caffelite.core.registry import built_in_factory, instantiate, layer_type_list
 from caffelite.core.storage import Shape
 from caffelite.errors import DefinitionError, ShapeError, located
 from caffelite.proto.applicability import blocks_read_by
@@ -36,7 +36,7 @@ def refuse_settings_that_opencv_applies(layer: LayerParameter) -> None:
 
     OpenCV goes by a setting's name alone, so the layer's own count in an unknown block too.
     """
-    factory = built_in_factories().get(layer.type)
+    factory = built_in_factory(layer.type)
     if not layer.unknown_block or getattr(factory, "reads_any_block", False):
         return
     applied = set(_ONLY_IN_OPENCV.get(layer.type, ()))

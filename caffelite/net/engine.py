@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-import caffelite.layer_types  # noqa: F401 (registers the built-in layers)
+import caffelite.layer_types  # noqa: F401 (declares the built-in layers)
 from caffelite.core.blob import Blob
 from caffelite.formats.files import StrPath
 from caffelite.logs import logger

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-import caffelite.layer_types  # noqa: F401 (loads every module that has a name to replace)
+from caffelite.core.registry import built_in_factories
 from tests.fuzz.campaign import outcomes
 from tests.fuzz.exact_memory import aligned_zeros
 
@@ -15,6 +15,7 @@ _REPLACED = {"MAX_BLOB_COUNT": 2**16, "MAX_IMAGE_PIXELS": 2**16, "aligned_zeros"
 @pytest.fixture(autouse=True)
 def _small_world(in_tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.ERROR, "caffelite")
+    built_in_factories()  # Imports every module that has a name to replace.
     for module in [each for name, each in sys.modules.items() if name.startswith("caffelite.")]:
         for name in _REPLACED.keys() & vars(module).keys():
             monkeypatch.setattr(module, name, _REPLACED[name])

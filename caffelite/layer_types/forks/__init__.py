@@ -1,6 +1,37 @@
 """Layers of Caffe's forks, and of OpenCV's importer. docs/forks.md says which comes from where."""
 
-from caffelite.core.registry import register_unbuilt
+from caffelite.core.registry import declare_modules, register_unbuilt
+
+declare_modules(
+    __name__,
+    activations="HardSwish Mish",
+    aliases="ChannelsPReLU Identity NormalizeBBox PriorBoxClustered SoftMax",
+    blocks="DepthToSpace Reorg SpaceToDepth",
+    bn="BN BatchNorm",
+    correlation="Correlation",
+    data_augmentation="DataAugmentation",
+    detection_output="DetectionOutput",
+    flow_warp="FlowWarp",
+    functions="Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Erf Floor Gelu "
+    "GeluApproximation HardSigmoid Not Reciprocal Round Selu Shrink Sign Sin Sinh "
+    "Softplus Softsign Sqrt Tan ThresholdedRelu",
+    hed="AutoCrop SigmoidCrossEntropyLoss",
+    interp="Interp",
+    mobile="ConvolutionDepthwise DepthwiseConvolution ReLU6",
+    norms="ChannelNorm Normalize",
+    permute="Permute ShuffleChannel Transpose",
+    prior_box="PriorBox",
+    proposal="Proposal",
+    rescale="Axpy Normalize",
+    resize="Accum Resample Resize",
+    reverse="Flip Reverse",
+    roi_align="ROIAlign",
+    roi_pooling="PSROIPooling ROIPooling",
+    sequences="CTCGreedyDecoder ContinuationIndicator Lstm",
+    smooth_l1_loss="SmoothL1Loss",
+    upsample="Upsample",
+    yolo="YoloDetectionOutput Yolov3DetectionOutput",
+)
 
 # Files may mention these, as in their TRAIN phase, but no net can hold one.
 register_unbuilt(
