@@ -20,6 +20,7 @@ class Purpose(enum.IntEnum):
     SHUFFLE = 1
     SAMPLES = 2
     ROWS = 3
+    AUGMENTATION = 4
 
 
 class Deal(NamedTuple):
@@ -53,6 +54,10 @@ class Deal(NamedTuple):
         """A row of numbers in [0, 1) per record, whichever rank the record is dealt to."""
         generator = keyed_generator(self.key, Purpose.SAMPLES, self.position)
         return generator.random((self.round_size, columns))[self.rank :: self.rank_count]
+
+    def generators(self) -> list[np.random.Generator]:
+        """A generator per record, which depends on its place in the stream and on nothing else."""
+        return [keyed_generator(self.key, Purpose.AUGMENTATION, place) for place in self.places()]
 
 
 class Source(Protocol):
