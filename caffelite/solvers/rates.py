@@ -25,6 +25,25 @@ def _sigmoid(p: SolverParameter, i: int, steps: int) -> float:
     return p.base_lr / (1 + math.exp(min(p.gamma * (p.stepsize - i), _MAX_EXPONENT)))
 
 
+def _poly(p: SolverParameter, i: int, steps: int) -> float:
+    return _between(p.min_lr, p.base_lr, math.pow(max(0, 1 - i / p.max_iter), p.power))
+
+
+def _cosine(p: SolverParameter, i: int, steps: int) -> float:
+    return _between(p.min_lr, p.base_lr, (1 + math.cos(math.pi * min(i / p.max_iter, 1))) / 2)
+
+
+def _between(start: float, end: float, share: float) -> float:
+    return start + (end - start) * share
+
+
+def warm_up_of(param: SolverParameter) -> tuple[int, float]:
+    """Its length and its first rate, under NVCaffe's names or Intel's."""
+    if param.rampup_interval:
+        return param.rampup_interval, param.rampup_lr
+    return param.warmup_iter, param.warmup_start_lr
+
+
 # The rate at iteration i, after a number of steps down.
 POLICIES: dict[str, Callable[[SolverParameter, int, int], float]] = {
     "fixed": lambda p, i, steps: p.base_lr,
@@ -33,7 +52,8 @@ POLICIES: dict[str, Callable[[SolverParameter, int, int], float]] = {
     "plateau": _stepped,
     "exp": lambda p, i, steps: p.base_lr * p.gamma**i,
     "inv": lambda p, i, steps: p.base_lr * math.pow(1 + p.gamma * i, -p.power),
-    "poly": lambda p, i, steps: p.base_lr * math.pow(max(0, 1 - i / p.max_iter), p.power),
+    "poly": _poly,
+    "cosine": _cosine,
     "sigmoid": _sigmoid,
     "multifixed": _staged,
 }
@@ -82,7 +102,13 @@ class Schedule:
         return steps
 
     def _rate(self, iteration: int, steps: int) -> float:
+        param = self.param
+        length, first_rate = warm_up_of(param)
+        if iteration < length:
+            full_rate = param.stagelr[0] if param.lr_policy == "multifixed" else param.base_lr
+            return _between(first_rate, full_rate, iteration / length)
         try:
-            return POLICIES[self.param.lr_policy or "fixed"](self.param, iteration, steps)
+            rate = POLICIES[param.lr_policy or "fixed"](param, iteration, steps)
         except OverflowError:  # With gamma above 1. Training then ends as any divergence does.
             return math.inf
+        return max(rate, param.min_lr) if param.min_lr else rate

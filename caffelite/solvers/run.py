@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from caffelite.core.storage import Array
 from caffelite.errors import CaffeliteError, DefinitionError, located
 from caffelite.logs import logger
 from caffelite.net import Net
 from caffelite.net.net import engine_of
 from caffelite.net.node import Node
-from caffelite.proto.caffe_pb2 import RankState, SolverParameter, SolverState
+from caffelite.proto.caffe_pb2 import MonitorState, RankState, SolverParameter, SolverState
 from caffelite.solvers import layer_states, snapshots
 from caffelite.solvers.divergence import require_finite_weights
 from caffelite.solvers.losses import LossWatch
+from caffelite.solvers.monitor import Monitor
 from caffelite.solvers.ranks import Ranks
 from caffelite.solvers.rates import Schedule
 from caffelite.solvers.state_files import read_state
@@ -31,6 +33,7 @@ class Moment(NamedTuple):
     layers: dict[Node, layer_states.LayerState]
     schedule: dict[str, Any]
     loss_count: int
+    monitor: MonitorState
 
 
 class Run:
@@ -42,6 +45,7 @@ class Run:
         self.schedule = Schedule(param)
         self.updater = Updater(param, self._engine.learnable)
         self.losses = LossWatch(self._engine, param, may_wait=ranks.count == 1)
+        self.monitor = Monitor(param, nets[1:])
         self.iteration = 0
         self._stored: tuple[int, str] | None = None
 
@@ -66,7 +70,19 @@ class Run:
     def moment(self, nets: Sequence[Net]) -> Moment:
         """The present, for a later `save`. The nets that are left out must not run until then."""
         schedule = {field: getattr(self.schedule, field) for field in _SCHEDULE_FIELDS}
-        return Moment(layer_states.copy(nets), schedule, self.losses.count)
+        return Moment(layer_states.copy(nets), schedule, self.losses.count, self.monitor.state)
+
+    def note_test(self, means: Mapping[str, Array], prefix: str) -> None:
+        """Show the monitor the root's result, and save the weights if they are the best yet."""
+
+        def save_best(is_first: bool) -> None:
+            require_finite_weights(self._engine, self.iteration)
+            snapshots.write_best(prefix, self._param, self._nets[0], is_first)
+
+        def encoded_state() -> bytes:
+            return self.monitor.after_test(self.iteration, means, save_best).SerializeToString()
+
+        self.monitor.state = MonitorState.FromString(self._ranks.on_root(encoded_state))
 
     def share_weights(self) -> None:
         self._ranks.broadcast([each.blob for each in self._engine.learnable])
@@ -101,6 +117,7 @@ class Run:
             # A later loss may have pushed the oldest out, but so will its twin after a resume.
             loss_window=self.losses.window(moment.loss_count),
             rank=map(RankState.FromString, self._ranks.gather_bytes(layers)),
+            monitor=moment.monitor if moment.monitor.output else None,
             **moment.schedule,
         )
         return snapshots.Snapshot(self._param, self._nets[0], header, self.updater.history)
@@ -114,6 +131,7 @@ class Run:
         self._ranks.broadcast(self.updater.history)
         self.iteration, self._stored = header.iter, (header.iter, state_file)
         self.losses.restart(header.loss_window)
+        self.monitor.state = header.monitor
         for field in _SCHEDULE_FIELDS:
             setattr(self.schedule, field, getattr(header, field))
         if len(header.rank) not in (0, self._ranks.count):

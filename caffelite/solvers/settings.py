@@ -8,12 +8,16 @@ from collections.abc import Iterable, Iterator
 from caffelite.errors import DefinitionError, suggestion
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import SolverParameter
-from caffelite.solvers.rates import POLICIES
+from caffelite.solvers.rates import POLICIES, warm_up_of
 from caffelite.solvers.update import HISTORIES
 
 _LEAST = {"iter_size": 1, "average_loss": 1}
-_LEAST |= dict.fromkeys(("max_iter", "display", "snapshot", "test_interval"), 0)
-_FINITE = ("base_lr", "gamma", "power", "momentum", "weight_decay", "delta")
+_LEAST |= dict.fromkeys(("max_iter", "display", "snapshot", "test_interval", "patience"), 0)
+_LEAST |= dict.fromkeys(("min_lr", "rampup_interval", "rampup_lr"), 0)
+_LEAST |= dict.fromkeys(("warmup_iter", "warmup_start_lr"), 0)
+_FINITE: tuple[str, ...] = ("base_lr", "gamma", "power", "momentum", "weight_decay", "delta")
+_FINITE += ("min_lr", "rampup_lr", "warmup_start_lr")
+_WARM_UPS = {"rampup_lr": "rampup_interval", "warmup_start_lr": "warmup_iter"}
 _FRACTIONS = {
     "RMSProp": ("rms_decay",),
     "AdaDelta": ("momentum",),
@@ -37,7 +41,7 @@ _POLICIES_THAT_NEED = {
 
 def check(param: SolverParameter) -> None:
     """Raise a DefinitionError for the first setting that cannot work."""
-    for faults in (_number_faults, _rule_faults, _policy_faults):
+    for faults in (_number_faults, _rule_faults, _policy_faults, _monitor_faults):
         for fault in faults(param):
             raise DefinitionError(fault)
 
@@ -51,10 +55,14 @@ def _unknown(field: str, value: str, known: Iterable[str]) -> str:
     return f'{field} "{value}" is none of {", ".join(known)}.{suggestion(value, known)}'
 
 
+def _shown(number: float) -> str:
+    return f"{number:g}" if isinstance(number, float) else str(number)
+
+
 def _number_faults(param: SolverParameter) -> Iterator[str]:
     for field, least in _LEAST.items():
         if getattr(param, field) < least:
-            yield f"{field} must be {least} or more, not {getattr(param, field)}"
+            yield f"{field} must be {least} or more, not {_shown(getattr(param, field))}"
     for field in _FINITE:
         if not math.isfinite(getattr(param, field)):
             yield f"{field} must be a finite number, not {getattr(param, field)}"
@@ -85,8 +93,8 @@ def _policy_faults(param: SolverParameter) -> Iterator[str]:
         yield _unknown("lr_policy", policy, POLICIES)
     if policy == "step" and param.stepsize < 1:
         yield f'lr_policy "step" needs a stepsize of 1 or more, not {param.stepsize}'
-    if policy == "poly" and param.max_iter < 1:
-        yield f'lr_policy "poly" needs a max_iter of 1 or more, not {param.max_iter}'
+    if policy in ("poly", "cosine") and param.max_iter < 1:
+        yield f'lr_policy "{policy}" needs a max_iter of 1 or more, not {param.max_iter}'
     if policy == "poly" and param.power < 0:
         yield f'lr_policy "poly" would divide by zero at max_iter: power is {param.power:g}'
     if policy == "inv" and param.gamma < 0:
@@ -96,6 +104,15 @@ def _policy_faults(param: SolverParameter) -> Iterator[str]:
             'lr_policy "multifixed" needs one stagelr for each stageiter, '
             f"not {len(param.stagelr)} for {len(param.stageiter)}"
         )
+    if param.rampup_interval and param.warmup_iter:
+        yield "rampup_interval and warmup_iter are two names for one warm-up. Remove one."
+
+
+def _monitor_faults(param: SolverParameter) -> Iterator[str]:
+    if param.patience and not param.monitor:
+        yield 'patience needs an output to watch, such as monitor: "accuracy"'
+    if param.monitor and not (param.test_interval and any(param.test_iter[:1])):
+        yield f'monitor "{param.monitor}" needs tests: set test_iter and test_interval above 0'
 
 
 def _rate_doubts(param: SolverParameter) -> Iterator[str]:
@@ -114,6 +131,13 @@ def _rate_doubts(param: SolverParameter) -> Iterator[str]:
         yield f"gamma is {param.gamma:g}, so the rate will change its sign."
     if list(param.stepvalue) != sorted(param.stepvalue):
         yield f"stepvalue {list(param.stepvalue)} is taken in that order, which is not rising."
+    if param.min_lr > param.base_lr and policy != "multifixed":
+        yield f"min_lr is {param.min_lr:g}, above base_lr, so the rate never falls."
+    for rate, length in _WARM_UPS.items():
+        if getattr(param, rate) and not getattr(param, length):
+            yield f"{rate} has no effect without {length}."
+    if 0 < param.max_iter <= warm_up_of(param)[0]:
+        yield f"the warm-up lasts {warm_up_of(param)[0]} iterations, which is the whole run."
 
 
 def _other_doubts(param: SolverParameter) -> Iterator[str]:

@@ -44,7 +44,7 @@ class Snapshot(NamedTuple):
 def is_wanted(param: SolverParameter, solver_file: str | None) -> bool:
     """Whether the definition gives a place for snapshots, or asks for any under its file's name."""
     has_last = bool(solver_file) and param.snapshot_after_train
-    return bool(param.snapshot_prefix or param.snapshot or has_last)
+    return bool(param.snapshot_prefix or param.snapshot or param.monitor or has_last)
 
 
 def prefix_of(param: SolverParameter, solver_file: str | None) -> str:
@@ -111,6 +111,19 @@ def write(prefix: str, snapshot: Snapshot) -> None:
     _write_files(prefix, snapshot)
 
 
+def write_best(prefix: str, param: SolverParameter, net: Net, is_first: bool) -> None:
+    """An earlier run's best is set aside, since this run's first may be random weights."""
+    is_hdf5 = param.snapshot_format == SolverParameter.HDF5
+    ending = ".caffemodel.h5" if is_hdf5 else ".caffemodel"
+    name, earlier = f"{prefix}_best{ending}", f"{prefix}_earlier_best{ending}"
+    with atomic_write(name) as new_weights:
+        _save_weights(net, new_weights, name, is_hdf5=is_hdf5, diffs=False)
+        if is_first and os.path.isfile(name) and not _same_content(new_weights, name):
+            logger.warning("%s is from an earlier run. It is renamed to %s.", name, earlier)
+            os.replace(name, earlier)
+    logger.info("The best weights are in %s", name)
+
+
 def _write_files(prefix: str, snapshot: Snapshot) -> None:
     """Both files are written in full before either gets its name, and the state gets it last."""
     weights_file, state_file = snapshot.file_names(prefix)
@@ -122,17 +135,17 @@ def _write_files(prefix: str, snapshot: Snapshot) -> None:
             stream.flush()
             os.fsync(stream.fileno())  # Some disks admit only now that they are full.
         with atomic_write(weights_file) as new_weights:
-            _save_weights(snapshot, new_weights, weights_file)
+            is_hdf5, diffs = snapshot.is_hdf5, snapshot.param.snapshot_diff
+            _save_weights(snapshot.net, new_weights, weights_file, is_hdf5=is_hdf5, diffs=diffs)
             # An earlier run's state must never stand beside weights that are not its own.
             if os.path.exists(state_file) and not _same_content(new_weights, weights_file):
                 os.unlink(state_file)
 
 
-def _save_weights(snapshot: Snapshot, temporary: Path, name: str) -> None:
-    engine, layers = engine_of(snapshot.net), snapshot.net._params_by_layer()
-    diffs = snapshot.param.snapshot_diff
+def _save_weights(net: Net, temporary: Path, name: str, *, is_hdf5: bool, diffs: bool) -> None:
+    engine, layers = engine_of(net), net._params_by_layer()
     try:
-        if snapshot.is_hdf5:
+        if is_hdf5:
             save_weights_hdf5(temporary, layers, diffs)
         else:
             definition = NetParameter(name=engine.param.name, layer=[n.param for n in engine.nodes])

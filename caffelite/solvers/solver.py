@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from caffelite.core.randomness import set_random_seed
+from caffelite.core.storage import Array
 from caffelite.errors import CaffeliteError, UsageError, located
 from caffelite.formats.files import StrPath, file_name
 from caffelite.logs import logger
@@ -24,11 +26,20 @@ from caffelite.solvers.nets import build_nets
 from caffelite.solvers.rescue import Rescue
 from caffelite.solvers.run import Run
 from caffelite.solvers.signals import Effect, Watcher
+from caffelite.solvers.testing import Tests
 from caffelite.solvers.world import world
 
 Callback = Callable[[], object]
 
 _MAX_ITERATION = 2**31 - 1  # What a solverstate can hold.
+
+
+class _Verdict(enum.Enum):
+    """What comes of a test."""
+
+    GO_ON = enum.auto()
+    INTERRUPTED = enum.auto()
+    GIVE_UP = enum.auto()
 
 
 class LoadedSolver(NamedTuple):
@@ -84,6 +95,8 @@ class Solver:
             if index in node.layer.frozen_params
         ]
         self._run = Run(param, [self._net, *self._test_nets], self._ranks)
+        self._run.monitor.check()
+        self._tests = Tests(param, [self._net, *self._test_nets], self._ranks)
         self._losses = self._run.losses
         self._rescue = Rescue(self._run, [self._net, *self._test_nets], self._ranks)
         self._ranks.on_root(self._load_first_weights)
@@ -154,13 +167,13 @@ class Solver:
         if not 0 <= count <= _MAX_ITERATION - self.iter:
             raise UsageError(f"cannot run {count} iterations from iteration {self.iter}")
         with self._working() as watcher:
-            if self._param.snapshot:
+            if self._param.snapshot or self._param.monitor:
                 self._rehearse_snapshot()
             end = self.iter + count
-            self._train(lambda: end, watcher)
+            self._train(lambda: end, watcher, may_give_up=False)
 
     def solve(self, resume_file: StrPath | None = None) -> None:
-        """Train until `max_iter`, from a solverstate if one is given.
+        """Train until `max_iter` or the end of `patience`, from a solverstate if one is given.
 
         If an exception ends it, the last whole iteration is saved first.
         """
@@ -172,11 +185,11 @@ class Solver:
                 self.restore(resume_file)
             if not param.HasField("max_iter"):
                 logger.warning("max_iter is not set, so there is nothing to do.")
-            if param.snapshot or param.snapshot_after_train:
+            if param.snapshot or param.snapshot_after_train or param.monitor:
                 self._rehearse_snapshot()
             elif param.snapshot_prefix:
                 self._warn_if_snapshots_fail()
-            self._share_with_test_nets()  # Now, so that nets that do not fit cost no training.
+            self._tests.share_weights()  # Now, so that nets that do not fit cost no training.
             if snapshots.is_wanted(param, self._file):
                 self._solve_or_save(watcher)
             else:
@@ -191,13 +204,22 @@ class Solver:
             raise
 
     def _solve(self, watcher: Watcher) -> None:
-        finished = self._train(lambda: self._param.max_iter, watcher)
+        finished = self._train(lambda: self._param.max_iter, watcher, may_give_up=True)
         self._losses.collect()
         if self._param.snapshot_after_train and self._snapshot_iteration != self.iter:
             self.snapshot()
         if finished:
             self._report_last_iteration(watcher)
         logger.info("Optimization Done." if finished else "Optimization stopped early.")
+
+    def test(self, index: int = 0) -> dict[str, float | Array]:
+        """Run a test net for its `test_iter` batches, and return each output's mean, by name.
+
+        An output of one value gives a float, and any other an array. `monitor` takes no notice.
+        """
+        with self._working():
+            self._losses.collect()
+            return self._tests.run_one(operator.index(index), self.iter)
 
     def apply_update(self) -> None:
         """Update the weights from the diffs that are in the net, and count an iteration."""
@@ -232,6 +254,7 @@ class Solver:
         if self._param != self._checked:
             with located(file=self._file):
                 settings.check(self._param)
+                self._run.monitor.check()
             self._checked.CopyFrom(self._param)
 
     def _prepare_folder(self) -> str:
@@ -257,8 +280,8 @@ class Solver:
 
     # The loop
 
-    def _train(self, end: Callable[[], int], watcher: Watcher) -> bool:
-        """`end` is asked before each iteration. Returns false if a signal has stopped the run."""
+    def _train(self, end: Callable[[], int], watcher: Watcher, *, may_give_up: bool) -> bool:
+        """`end` is asked before each iteration. Returns false if the run stops before that."""
         param = self._param
         self._snapshot_iteration = None
         if not self._has_run:
@@ -269,14 +292,15 @@ class Solver:
                 self.iter > 0 or param.test_initialization
             )
             self._rescue.note_start(testing=tests_now)
-            if not tests_now or self._test(watcher):
+            verdict = self._test(watcher, may_give_up) if tests_now else _Verdict.GO_ON
+            if verdict is _Verdict.GO_ON:
                 self._iterate()
                 if self._is_due(param.snapshot):
                     self.snapshot()
             effect = watcher.take(self._ranks)
             if Effect.SNAPSHOT in effect and self._snapshot_iteration != self.iter:
                 self.snapshot()
-            if Effect.STOP in effect:
+            if Effect.STOP in effect or verdict is _Verdict.GIVE_UP:
                 return False
         return True
 
@@ -333,36 +357,25 @@ class Solver:
         if self._is_due(self._param.test_interval):
             self._test(watcher)
 
-    # Tests
-
-    def _share_with_test_nets(self) -> None:
-        for net in self._test_nets:
-            net.share_with(self._net)
-
-    def _test(self, watcher: Watcher) -> bool:
-        """Run the test nets, on the root. If told to stop, undo that and return false."""
+    def _test(self, watcher: Watcher, may_give_up: bool = False) -> _Verdict:
+        """A test that ends the run is undone, so that a resumed run begins by repeating it."""
+        run, monitor = self._run, self._run.monitor
         self._losses.collect()
-        self._share_with_test_nets()
-        before = layer_states.capture(self._test_nets)
-        if self._ranks.is_root:
-            for index, pair in enumerate(zip(self._test_nets, self._param.test_iter, strict=False)):
-                logger.info("Iteration %d, Testing net (#%d)", self.iter, index)
-                self._run_test(*pair, watcher)
-        if not watcher.wants_stop(self._ranks):
-            return True
-        logger.info("Test interrupted.")
-        layer_states.restore(self._test_nets, before)  # A resumed run repeats this test.
-        return False
-
-    def _run_test(self, net: Net, batches: int, watcher: Watcher) -> None:
-        evaluation = scores.Evaluation(net)
-        for _ in range(batches):
-            if watcher.wants_stop():
-                return
-            evaluation.run_batch()
-        if self._param.test_compute_loss:
-            logger.info("Test loss: %g", evaluation.loss)
-        scores.log_outputs("Test", net, evaluation.means)
+        layers_before, monitor_before = layer_states.capture(self._test_nets), monitor.state
+        means = self._tests.run_all(self.iter, watcher.wants_stop)
+        if watcher.wants_stop(self._ranks):
+            logger.info("Test interrupted.")
+            verdict = _Verdict.INTERRUPTED
+        else:
+            if self._param.monitor:
+                run.note_test(means, self._prepare_folder())
+            if not (may_give_up and monitor.is_out_of_patience):
+                return _Verdict.GO_ON
+            monitor.log_giving_up()
+            verdict = _Verdict.GIVE_UP
+        layer_states.restore(self._test_nets, layers_before)
+        monitor.state = monitor_before
+        return verdict
 
 
 class SGDSolver(Solver):

@@ -70,6 +70,25 @@ def test_in_float64_only_rounding_tells_two_ranks_from_one_process():
     np.testing.assert_allclose(weights_in("m_iter_10.caffemodel"), weights_of(alone.net), 0, 1e-12)
 
 
+def test_all_ranks_get_a_tests_result_and_stop_early_together():
+    write_database()
+    settings = 'monitor: "loss" patience: 1 max_iter: 500 snapshot: 10'
+    write_solver(f"{RESTLESS_SETTINGS} {settings}", RESTLESS)
+    body = """
+        solver = caffelite.get_solver("solver.prototxt")
+        solver.solve()
+        stopped = solver.iter
+        solver.solve(f"m_iter_{stopped - 10}.solverstate")
+        np.save(str(rank), [stopped, solver.iter, solver.test()["loss"]])
+    """
+    run(mpiexec(2, script(body)))
+    stopped, again, loss = np.load("0.npy")
+    assert 10 < stopped == again < 500
+    assert np.load("1.npy").tolist() == [stopped, again, loss]
+    best = weights_in("m_best.caffemodel")
+    np.testing.assert_array_equal(best, weights_in(f"m_iter_{stopped - 10:.0f}.caffemodel"))
+
+
 def test_unseeded_ranks_in_a_script_deal_one_shuffle_and_stay_equal():
     write_database(count=30, classes=30)
     net = RESTLESS.replace("num_output: 3", "num_output: 30").replace("rand_skip: 9", "")
