@@ -86,6 +86,7 @@ class Layer:
     type: str
     phase: Phase
     param_str: str
+    param_blocks: dict[str, str]  # Of a registered class: each `..._param` block's text, by name.
     blobs: BlobVec
     dtype: np.dtype[Any]
     needs_backward: bool  # If false, nothing need be kept for a backward pass.

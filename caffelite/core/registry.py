@@ -14,6 +14,7 @@ from caffelite.proto import text
 from caffelite.proto.applicability import UnbuiltError, idle_settings, refuse_unapplied_fork_fields
 from caffelite.proto.caffe_pb2 import LayerParameter
 from caffelite.proto.definitions import load_layer
+from caffelite.proto.flat_settings import block_texts
 
 Factory = Callable[[LayerParameter], Layer]
 _F = TypeVar("_F", bound=Factory)
@@ -130,9 +131,7 @@ def instantiate(param: LayerParameter) -> Layer:
     """Make a layer that keeps this very message."""
     with located(layer=describe(param)):
         if param.type in _from_users:
-            layer = instantiate_python(_from_users[param.type], param)
-            layer.param_str = layer.param_str_ = _own_block(param)
-            return layer
+            return _instantiate_supplied(_from_users[param.type], param)
         factory = _factory_for(param)
         reads_any_block = getattr(factory, "reads_any_block", False)
         if not reads_any_block:
@@ -178,6 +177,16 @@ def instantiate_python(layer_class: type[Layer], param: LayerParameter) -> Layer
     takes_definition = len(inspect.signature(layer_class.__init__).parameters) > 1
     layer = layer_class(param) if takes_definition else layer_class()
     layer.adopt_definition(param)
+    return layer
+
+
+def _instantiate_supplied(layer_class: type[Layer], param: LayerParameter) -> Layer:
+    layer = instantiate_python(layer_class, param)
+    layer.param_str = layer.param_str_ = _own_block(param)
+    layer.param_blocks = block_texts(param)
+    owners = (layer, *(each for each in layer_class.__mro__ if each is not Layer))
+    if not any("is_loss" in vars(owner) for owner in owners):
+        layer.is_loss = param.type.endswith("Loss")  # Forks' files give these no loss_weight.
     return layer
 
 

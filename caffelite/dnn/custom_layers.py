@@ -58,6 +58,8 @@ def hand_to_script(param: LayerParameter, weights: Sequence[Array]) -> None:
 class _ScriptLayer(Layer):
     """Runs the script's object, which gets copies of the bottoms."""
 
+    is_loss = False  # Whatever its type is called: OpenCV's layers have no backward pass.
+
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         weights = [blob_to_array(proto) for proto in self.param.blobs]
         self.blobs.extend(Blob(array.shape) for array in weights)

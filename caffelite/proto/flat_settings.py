@@ -19,6 +19,16 @@ def flat_settings(param: LayerParameter) -> dict[str, list[str]]:
     return dict(settings)
 
 
+def block_texts(param: LayerParameter) -> dict[str, str]:
+    """What stands inside each `..._param` block, whether or not the schema knows the block."""
+    known = [(field.name, value) for field, value in param.ListFields()]
+    texts: dict[str, str] = {}
+    for name, value in (*known, *((block.name, block.text) for block in param.unknown_block)):
+        if name.endswith("_param"):
+            texts[name] = f"{texts.get(name, '')}\n{value}".strip()
+    return texts
+
+
 def unknown_settings(param: LayerParameter) -> set[str]:
     """The names among those that the schema has no place for."""
     return {name for block in param.unknown_block for name, _ in _scalars(Tokens(block.text))}
