@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import caffelite
 from caffelite import logs
-from caffelite.cli import commands, log_flags
+from caffelite.cli import commands, import_flag, log_flags
 from caffelite.cli.flags import Parser, is_bare_flag
 from caffelite.errors import CaffeliteError, UsageError, suggestion
 
@@ -50,6 +50,7 @@ def _dispatch(words: list[str]) -> None:
     except SystemExit:  # The help has been printed.
         return
     with log_flags.applied(args):
+        import_flag.apply(args)
         commands.load(name).run(args)
 
 
@@ -57,6 +58,7 @@ def _parser(name: str) -> Parser:
     command = commands.load(name)
     parser = Parser(f"caffelite {name}", command.__doc__)
     command.add_arguments(parser)
+    import_flag.add_arguments(parser)
     log_flags.add_arguments(parser)
     return parser
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
+from caffelite.core import installed_layers
 from caffelite.core.layer import Layer, describe
 from caffelite.errors import DefinitionError, UsageError, located, suggestion
 from caffelite.logs import logger
@@ -36,8 +37,6 @@ _built_in: dict[str, Factory] = {}
 _any_case: dict[str, Factory] = {}
 _from_users: dict[str, type[Layer]] = {}
 _forks_of_unbuilt: dict[str, str] = {}
-
-text.supplied_types = _from_users.keys()
 
 
 def declare_modules(package: str, **types_by_module: str) -> None:
@@ -98,7 +97,7 @@ def register_layer(type_name: str, layer_class: _L | None = None) -> Any:
 
 def layer_type_list() -> list[str]:
     """The names of all layer types that can be made, sorted."""
-    return sorted({*_modules, *_from_users})
+    return sorted({*_modules, *_from_users, *installed_layers.offers()})
 
 
 def built_in_factory(type_name: str) -> Factory | None:
@@ -118,8 +117,48 @@ def built_in_variants() -> list[Variant]:
 
 
 def is_supplied(type_name: str) -> bool:
-    """Whether a program has registered a class of its own for this type."""
-    return type_name in _from_users
+    """Whether a program or a package has a class for it. A package replaces no built-in type."""
+    may_be_installed = bool(type_name) and not _is_built_in(type_name)
+    return type_name in _from_users or (may_be_installed and type_name in installed_layers.offers())
+
+
+text.is_supplied = is_supplied
+
+
+def _is_built_in(type_name: str) -> bool:
+    return type_name in _modules or _in_another_case(type_name) is not None
+
+
+def is_missing(type_name: str) -> bool:
+    return not (_is_built_in(type_name) or is_supplied(type_name))
+
+
+def missing_types_error(params: Iterable[LayerParameter]) -> DefinitionError:
+    """For layers whose types are missing. It is about the first, and lists the other types."""
+    by_type: dict[str, LayerParameter] = {}
+    for param in params:
+        by_type.setdefault(param.type, param)
+    first, *others = by_type.values()
+    if fork := _forks_of_unbuilt.get(first.type):
+        problem = f"this type comes from {fork}, and caffelite cannot run it."
+    else:
+        problem = f'unknown layer type "{first.type}".{_nearest_type(first.type)}'
+    lines = [f"{problem} {_how_to_register(first.type)}"]
+    if others:
+        lines += [f"The net has {len(others)} more missing type(s):", *map(_listed, others)]
+    error = (UnbuiltError if fork else DefinitionError)("\n".join(lines))
+    error.locate(layer=describe(first))
+    return error
+
+
+def _nearest_type(type_name: str) -> str:
+    return suggestion(type_name, layer_type_list(), likeness=0.4)
+
+
+def _listed(param: LayerParameter) -> str:
+    fork = _forks_of_unbuilt.get(param.type)
+    remark = f" It comes from {fork}." if fork else suggestion(param.type, layer_type_list())
+    return f'  "{param.type}", first in layer "{param.name}".{remark}'
 
 
 def create_layer(definition: str | LayerParameter) -> Layer:
@@ -130,8 +169,9 @@ def create_layer(definition: str | LayerParameter) -> Layer:
 def instantiate(param: LayerParameter) -> Layer:
     """Make a layer that keeps this very message."""
     with located(layer=describe(param)):
-        if param.type in _from_users:
-            return _instantiate_supplied(_from_users[param.type], param)
+        if is_supplied(param.type):
+            layer_class = _from_users.get(param.type) or installed_layers.load(param.type)
+            return _instantiate_supplied(layer_class, param)
         factory = _factory_for(param)
         reads_any_block = getattr(factory, "reads_any_block", False)
         if not reads_any_block:
@@ -151,13 +191,7 @@ def _factory_for(param: LayerParameter) -> Factory:
             return variant.factory
     if factory := _built_in.get(param.type) or _in_another_case(param.type):
         return factory
-    if fork := _forks_of_unbuilt.get(param.type):
-        problem = f"this type comes from {fork}, and caffelite cannot run it."
-        raise UnbuiltError(f"{problem} {_how_to_register(param.type)}")
-    hint = suggestion(param.type, layer_type_list(), likeness=0.4)
-    raise DefinitionError(
-        f'unknown layer type "{param.type}".{hint} {_how_to_register(param.type)}'
-    )
+    raise missing_types_error([param])
 
 
 def _in_another_case(type_name: str) -> Factory | None:
@@ -205,5 +239,6 @@ def _own_block(param: LayerParameter) -> str:
 def _how_to_register(name: str) -> str:
     return (
         f'To supply your own, subclass caffelite.Layer and call caffelite.register_layer("{name}", '
-        "YourClass) first; it gets the parameter block as text in self.param_str."
+        "YourClass) first, or on the command line in a module given to -import; it gets the "
+        "parameter block as text in self.param_str."
     )

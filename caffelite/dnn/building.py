@@ -51,9 +51,10 @@ class Builder:
 
     def _check_files(self) -> None:
         stored = dict(self._weights.shapes if self._weights else {})
-        for layer in self._built_in_layers():
+        with located(file=self._loaded.file):
+            checks.refuse_missing_types(layers := self._built_in_layers())
+        for layer in layers:
             with located(file=self._loaded.file):
-                checks.refuse_unknown_type(layer)
                 checks.refuse_settings_that_opencv_applies(layer)
             with located(file=self._weights.file if self._weights else None):
                 checks.refuse_other_num_output(layer, stored.pop(layer.name, []))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from caffelite.core.layer import describe
-from caffelite.core.registry import built_in_factory, instantiate, layer_type_list
+from caffelite.core.registry import built_in_factory, is_missing, missing_types_error
 from caffelite.core.storage import Shape
 from caffelite.errors import DefinitionError, ShapeError, located
 from caffelite.proto.applicability import blocks_read_by
@@ -51,14 +51,12 @@ def refuse_settings_that_opencv_applies(layer: LayerParameter) -> None:
             )
 
 
-def refuse_unknown_type(layer: LayerParameter) -> None:
-    if layer.type not in layer_type_list():
-        try:
-            instantiate(layer)  # It knows other spellings, and which fork a type comes from.
-        except DefinitionError as error:
-            advice = "For a class in OpenCV's style, call dnn.registerLayer before reading the net."
-            error.args = (f"{error.args[0]} {advice}",)
-            raise
+def refuse_missing_types(layers: Sequence[LayerParameter]) -> None:
+    if missing := [layer for layer in layers if is_missing(layer.type)]:
+        error = missing_types_error(missing)
+        advice = "For a class in OpenCV's style, call dnn.registerLayer before reading the net."
+        error.args = (f"{error.args[0]}\n{advice}",)
+        raise error
 
 
 def refuse_other_num_output(layer: LayerParameter, shapes: Sequence[Shape]) -> None:

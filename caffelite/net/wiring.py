@@ -12,7 +12,7 @@ import numpy as np
 
 from caffelite.core.blob import Blob
 from caffelite.core.context import Progress
-from caffelite.core.registry import instantiate
+from caffelite.core.registry import instantiate, is_missing, missing_types_error
 from caffelite.errors import DefinitionError, ShapeError, located
 from caffelite.logs import logger
 from caffelite.net.gradient_flow import mark_backward
@@ -44,6 +44,7 @@ class Wiring:
     """The nodes, blobs and parameters of one net."""
 
     def __init__(self, graph: list[Vertex], dtype: np.dtype[Any], force_backward: bool) -> None:
+        _refuse_missing_types(graph)
         self.progress = Progress()
         self.nodes = [_make_node(vertex) for vertex in graph]
         self.blobs: list[Blob] = []
@@ -136,6 +137,12 @@ class Wiring:
                 learnable.stated.update(lr_mult=0.0, decay_mult=0.0)
             else:
                 _take_multipliers(learnable, spec)
+
+
+def _refuse_missing_types(graph: list[Vertex]) -> None:
+    if missing := [vertex for vertex in graph if is_missing(vertex.param.type)]:
+        with located(file=missing[0].file):
+            raise missing_types_error(vertex.param for vertex in missing)
 
 
 def _make_node(vertex: Vertex) -> Node:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Collection
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
 
 from google.protobuf import text_format
@@ -26,8 +26,8 @@ __all__ = ["parse_text", "suggestion"]
 
 _Descriptor: TypeAlias = Any  # Each implementation of protobuf has descriptor classes of its own.
 
-supplied_types: Collection[str] = ()
-"""The layer types that a program has registered classes for. It may have its own meaning for the
+is_supplied: Callable[[str], bool] | None = None
+"""Whether a program has a class of its own for a layer type. It may have its own meaning for the
 names of vendors' settings and of fields from `_FIRST_YIELDING_FIELD`, so those stay text."""
 _FIRST_YIELDING_FIELD = 12000
 
@@ -112,8 +112,8 @@ class _Walk:
             self.layer_lines.append(line := self._tokens.line_of(opener))
             if len(self.layer_lines) > MAX_LAYERS:
                 raise LimitError(f"line {line}: more than {MAX_LAYERS:,} layers")
-        if supplied_types:
-            self._is_supplied = self._type_ahead() in supplied_types
+        if is_supplied:
+            self._is_supplied = is_supplied(self._type_ahead())
             self._tokens.go_to(opener.end() if opener else 0)
 
     def _type_ahead(self) -> str:
