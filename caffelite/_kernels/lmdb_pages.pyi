@@ -4,3 +4,9 @@ def branch_nodes(
 def leaf_nodes(
     page: bytes, header_size: int, count: int, origin: int, pads_keys: bool
 ) -> dict[bytes, bytes | tuple[int, int] | None] | None: ...
+def neighbours(
+    places: list[tuple[int, int]], page_size: int, header_size: int
+) -> list[tuple[range, list[tuple[int, int]]]]: ...
+def big_values(
+    content: memoryview, run: list[tuple[int, int]], page_size: int, header_size: int
+) -> list[memoryview]: ...

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 def transform(
-    images: list[bytes | NDArray[Any]],
+    images: list[bytes | memoryview | NDArray[Any]],
     windows: NDArray[np.int64],
     mean: NDArray[Any],
     scale: float,

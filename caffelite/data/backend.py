@@ -8,6 +8,7 @@ from typing import Protocol
 from caffelite.errors import FileError
 
 Record = tuple[bytes, bytes]  # A key and its value.
+Value = bytes | memoryview  # As it is read: a large one is part of a buffer for many.
 
 
 class Reader(Protocol):
@@ -23,7 +24,7 @@ class Reader(Protocol):
         """Up to `limit` keys in order, from the first that is not below `start`."""
         ...
 
-    def values(self, keys: Sequence[bytes]) -> list[bytes]: ...
+    def values(self, keys: Sequence[bytes]) -> Sequence[Value]: ...
 
 
 class Writer(Protocol):

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from caffelite.data.backend import Reader, Record, Writer, key_text
+from caffelite.data.backend import Reader, Record, Value, Writer, key_text
 from caffelite.data.lmdb_reader import LmdbReader
 from caffelite.errors import FileError, located
 from caffelite.logs import logger
@@ -79,7 +79,7 @@ class Database:
         if found < (self.count or 1):
             raise _ends_early(self.name, found)
 
-    def values(self, keys: Sequence[bytes]) -> list[bytes]:
+    def values(self, keys: Sequence[bytes]) -> Sequence[Value]:
         with _faults_of(self.name, f'read from record "{key_text(keys[0])}" on'):
             return self._reader.values(keys)
 

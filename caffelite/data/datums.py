@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from caffelite._kernels.raw_datum import raw_image
 from caffelite.core.storage import Array, Shape
-from caffelite.data.backend import key_text
+from caffelite.data.backend import Value, key_text
 from caffelite.data.prefetch import decode_all
-from caffelite.data.transform import Samples, channels_first, dimensions
+from caffelite.data.transform import Pixels, Samples, dimensions
 from caffelite.errors import CaffeliteError, DataError
-from caffelite.formats.images import decode_image
+from caffelite.formats.images import decode_image, decode_planes
 from caffelite.proto.caffe_pb2 import Datum
 
 
@@ -19,29 +22,36 @@ def record_name(source: str, key: bytes) -> str:
 
 
 def parse_datums(
-    source: str, keys: list[bytes], values: list[bytes], color: bool | None = None
+    source: str, keys: list[bytes], values: Sequence[Value], color: bool | None = None
 ) -> tuple[Samples, list[int | None]]:
     """The images and any labels of a database's records. `color` applies to encoded images."""
     samples = Samples([], [], lambda index: record_name(source, keys[index]))
     labels: list[int | None] = []
     encoded: list[int] = []
     for index, value in enumerate(values):
-        try:
-            datum = Datum.FromString(value)
-        except DecodeError as error:
-            raise DataError(f"{samples.name(index)} {_why_no_datum(value)}") from error
-        pixels: bytes | Array = datum.data
-        shape = channels, height, width = datum.channels, datum.height, datum.width
-        if datum.encoded:
+        pixels, shape, label = raw_image(value) or _parse(bytes(value), samples.name, index)
+        if not shape:
             encoded.append(index)
-        elif not (0 < len(pixels) == channels * height * width and height > 0 and width > 0):
-            pixels = _float_pixels(datum, samples.name(index))
         samples.pixels.append(pixels)
         samples.shapes.append(shape)
-        labels.append(datum.label or (0 if datum.HasField("label") else None))
+        labels.append(label)
     if encoded:
         _decode_in_place(samples, encoded, color)
     return samples, labels
+
+
+def _parse(
+    value: bytes, name: Callable[[int], str], index: int
+) -> tuple[Pixels, Shape, int | None]:
+    """Pixels, shape and label. An encoded image has no shape yet."""
+    try:
+        datum = Datum.FromString(value)
+    except DecodeError as error:
+        raise DataError(f"{name(index)} {_why_no_datum(value)}") from error
+    label = datum.label if datum.HasField("label") else None
+    if datum.encoded:
+        return datum.data, (), label
+    return _pixels(datum, name(index)), (datum.channels, datum.height, datum.width), label
 
 
 def _why_no_datum(value: bytes) -> str:
@@ -52,12 +62,15 @@ def _why_no_datum(value: bytes) -> str:
     return "is a bare image file, not a Datum; make the database with convert_imageset -encoded"
 
 
-def _float_pixels(datum: Datum, name: str) -> Array:
+def _pixels(datum: Datum, name: str) -> Pixels:
     shape = channels, height, width = datum.channels, datum.height, datum.width
+    content: bytes = datum.data
+    if min(shape) > 0 and len(content) == channels * height * width:
+        return content
     if min(shape) < 1:
         raise DataError(f"{name} has the size {dimensions(shape)}; it is damaged, or not a Datum")
-    if datum.data or len(datum.float_data) != channels * height * width:
-        held = f"{len(datum.data)} bytes" if datum.data else f"{len(datum.float_data)} floats"
+    if content or len(datum.float_data) != channels * height * width:
+        held = f"{len(content)} bytes" if content else f"{len(datum.float_data)} floats"
         raise DataError(
             f"{name} is {dimensions(shape)}, which needs {channels * height * width} values, "
             f"but it holds {held}"
@@ -69,7 +82,7 @@ def _decode_in_place(samples: Samples, indices: list[int], color: bool | None) -
     def decode(index: int) -> Array:
         try:
             content = bytes(samples.pixels[index])
-            return channels_first(decode_image(content, color, samples.name(index)))
+            return decode_planes(content, color, samples.name(index))
         except CaffeliteError as error:
             raise type(error)(f"{samples.name(index)}: {error}") from error
 
@@ -77,9 +90,11 @@ def _decode_in_place(samples: Samples, indices: list[int], color: bool | None) -
         samples.pixels[index], samples.shapes[index] = image, image.shape
 
 
-def sample_array(pixels: bytes | Array, shape: Shape) -> Array:
+def sample_array(pixels: Pixels, shape: Shape) -> Array:
     """One of `Samples` as an array of its shape."""
-    return (np.frombuffer(pixels, np.uint8) if isinstance(pixels, bytes) else pixels).reshape(shape)
+    return np.reshape(
+        pixels if isinstance(pixels, np.ndarray) else np.frombuffer(pixels, np.uint8), shape
+    )
 
 
 def raw_datum(image: Array, label: int) -> bytes:

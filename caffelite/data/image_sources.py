@@ -6,15 +6,17 @@ import os
 
 import numpy as np
 
+from caffelite._kernels.image_blob import ImageToPlanes
 from caffelite.core.storage import Array
 from caffelite.data.database import Database, KeyStream
 from caffelite.data.datums import parse_datums, record_name
 from caffelite.data.lists import listed_at, read_image_list
-from caffelite.data.order import Deal, Order
+from caffelite.data.order import Batch, Deal, Order
 from caffelite.data.prefetch import decode_all
-from caffelite.data.transform import Samples, Transform, channels_first
-from caffelite.errors import DefinitionError
-from caffelite.formats.images import read_image, resize
+from caffelite.data.transform import Samples, Transform
+from caffelite.errors import CaffeliteError, DefinitionError, located
+from caffelite.formats.files import read_bytes
+from caffelite.formats.images import check_resize, decode_image, decode_planes
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import DataParameter, ImageDataParameter
 
@@ -31,7 +33,7 @@ class DatumSource:
         self._order = Order(len(self._all_keys), shuffle)
         self.unlabelled: str | None = None  # The name of a record that was read and had no label.
 
-    def batch(self, deal: Deal) -> list[Array]:
+    def batch(self, deal: Deal) -> Batch:
         places = deal.places(self._rand_skip)
         if self._all_keys:
             keys = [self._all_keys[record] for record in self._order.records(places, deal.key)]
@@ -58,7 +60,7 @@ class ImageFileSource:
         self._transform, self._color, self._rand_skip = transform, param.is_color, param.rand_skip
         self._order = Order(len(self._list.paths), param.shuffle)
 
-    def batch(self, deal: Deal) -> list[Array]:
+    def batch(self, deal: Deal) -> Batch:
         records = self._order.records(deal.places(self._rand_skip), deal.key)
         images = decode_all(self._read, records)
         shapes = [image.shape for image in images]
@@ -74,6 +76,18 @@ class ImageFileSource:
 
     def _read(self, record: int) -> Array:
         path = os.path.join(self._folder, self._root + self._list.paths[record])
-        with listed_at(self._list.place(record)):
-            image = read_image(path, self._color)
-            return channels_first(resize(image, *self._size) if all(self._size) else image)
+        try:
+            return self._planes(read_bytes(path, "image"), path)
+        except CaffeliteError:
+            # Only now: for a small image, these two would add a tenth to the time.
+            with listed_at(self._list.place(record)), located(file=path):
+                raise
+
+    def _planes(self, content: bytes, path: str) -> Array:
+        if not all(self._size):
+            return decode_planes(content, self._color, path)
+        image = decode_image(content, self._color, path)
+        check_resize(image, *self._size)
+        planes = np.empty((image.shape[2], *self._size), np.float32)
+        ImageToPlanes(image, planes, (), (1,), False, False)()
+        return planes

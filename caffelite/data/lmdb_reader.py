@@ -16,8 +16,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple, TypeVar
 
-from caffelite._kernels.lmdb_pages import branch_nodes, leaf_nodes
-from caffelite.data.backend import key_text, lost_record
+import numpy as np
+
+from caffelite._kernels.lmdb_pages import big_values, branch_nodes, leaf_nodes, neighbours
+from caffelite.data.backend import Value, key_text, lost_record
 from caffelite.data.lmdb_lock import ReadLock
 from caffelite.errors import FileError
 from caffelite.formats.file_kinds import HEAD_BYTES, LMDB, mismatch
@@ -26,7 +28,7 @@ _T = TypeVar("_T")
 
 _MAGIC = struct.pack("<I", 0xBEEFC0DE)
 _SHORT_HEADER = 12  # Of a page, on a 32-bit machine.
-_BRANCH, _LEAF, _OVERFLOW = 1, 2, 4  # Kinds of page.
+_BRANCH, _LEAF = 1, 2  # Kinds of page.
 _KIND_BITS = 0x0F
 _NO_PAGE = 2**64 - 1
 _MAX_DEPTH = 32
@@ -67,7 +69,8 @@ class _Meta(NamedTuple):
 
 
 # A big value is its first page and its size. None stands for a named database.
-_Leaf = dict[bytes, bytes | tuple[int, int] | None]
+_BigValue = tuple[int, int]
+_Leaf = dict[bytes, bytes | _BigValue | None]
 
 
 class LmdbReader:
@@ -85,8 +88,8 @@ class LmdbReader:
     def keys(self, start: bytes, limit: int) -> list[bytes]:
         return self._consistently(lambda: self._keys(start, limit))
 
-    def values(self, keys: Sequence[bytes]) -> list[bytes]:
-        return self._consistently(lambda: [self._value(key) for key in keys])
+    def values(self, keys: Sequence[bytes]) -> list[Value]:
+        return self._consistently(lambda: self._values(keys))
 
     # The file as a whole
 
@@ -155,6 +158,20 @@ class LmdbReader:
             raise self._cut_short(offset + size)
         return content
 
+    def _read_spans(self, spans: list[range]) -> list[memoryview]:
+        """They share a buffer, since the allocator hands many small ones back to the system."""
+        if (end := max(span.stop for span in spans)) > self._size:
+            raise self._cut_short(end)
+        unused, parts = np.empty(sum(map(len, spans)), np.uint8).data, []
+        for span in spans:
+            part, unused = unused[: len(span)], unused[len(span) :]
+            parts.append(part)
+            while part:  # One call reads 2 GiB at most.
+                if not (count := os.preadv(self._file, [part], span.stop - len(part))):
+                    raise self._cut_short(span.stop)
+                part = part[count:]
+        return parts
+
     def _cut_short(self, needed: int) -> FileError:
         return FileError(
             f"the LMDB is cut short or damaged: data.mdb has {os.fstat(self._file).st_size:,} "
@@ -176,8 +193,14 @@ class LmdbReader:
         self._listed = listed
         return list(listed)[:limit]
 
-    def _value(self, key: bytes) -> bytes:
-        leaf = self._listed if key in self._listed else next(self._leaves(key), {})
+    def _values(self, keys: Sequence[bytes]) -> list[Value]:
+        entries = [self._listed.get(key) or self._look_up(key) for key in keys]
+        places = [entry for entry in entries if isinstance(entry, tuple)]
+        big = iter(self._big_values(places) if places else ())
+        return [next(big) if isinstance(entry, tuple) else entry for entry in entries]
+
+    def _look_up(self, key: bytes) -> bytes | _BigValue:
+        leaf = next(self._leaves(key), {})
         if key not in leaf:
             raise lost_record(key)
         if (value := leaf[key]) is None:
@@ -185,7 +208,7 @@ class LmdbReader:
                 f'"{key_text(key)}" is a named database within the LMDB, not a record. '
                 "As in Caffe, only the main database is read, so write the records there."
             )
-        return value if isinstance(value, bytes) else self._big_value(*value)
+        return value
 
     def _leaves(self, start: bytes) -> Iterator[_Leaf]:
         """The leaves in order, from the one where `start` belongs."""
@@ -225,19 +248,23 @@ class LmdbReader:
         """Its content, the size of its header, its number of nodes, and their offsets' origin."""
         _, header, origin, _ = self._format
         page = self._read(number * self._page_size, self._page_size)
-        count = (self._check_header(page, number, kind) + origin - header.size) // 2
-        return page, header.size, count, origin
-
-    def _big_value(self, page: int, size: int) -> bytes:
-        offset, header_size = page * self._page_size, self._format.header.size
-        self._check_header(self._read(offset, header_size), page, _OVERFLOW)
-        return self._read(offset + header_size, size)
-
-    def _check_header(self, page: bytes, number: int, kind: int) -> int:
-        own_number, flags, offsets_end = self._format.header.unpack_from(page)
+        own_number, flags, offsets_end = header.unpack_from(page)
         if own_number != number or flags & _KIND_BITS != kind:
             raise _damaged(number)
-        return int(offsets_end)
+        return page, header.size, (offsets_end + origin - header.size) // 2, origin
+
+    def _big_values(self, places: list[_BigValue]) -> list[memoryview]:
+        """Those that follow each other in the file, as they mostly do, are read together."""
+        sizes = self._page_size, self._format.header.size
+        runs = neighbours(places, *sizes)
+        contents = self._read_spans([span for span, _ in runs])
+        values: list[memoryview] = []
+        for (_, run), content in zip(runs, contents, strict=True):
+            found = big_values(content, run, *sizes)
+            if len(found) < len(run):
+                raise _damaged(run[len(found)][0])
+            values += found
+        return values
 
 
 def _why_unknown(head: bytes) -> str:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from caffelite.core.randomness import keyed_generator
-from caffelite.core.storage import Array
+from caffelite.core.storage import Array, Shape
 from caffelite.errors import FileError
 
 
@@ -60,8 +61,18 @@ class Deal(NamedTuple):
         return [keyed_generator(self.key, Purpose.AUGMENTATION, place) for place in self.places()]
 
 
+class Pending(NamedTuple):
+    """An array that is computed straight into its top, which costs less than copying it there."""
+
+    shape: Shape
+    write: Callable[[Array], None]
+
+
+Batch = Sequence[Array | Pending]
+
+
 class Source(Protocol):
-    def batch(self, deal: Deal) -> list[Array]:
+    def batch(self, deal: Deal) -> Batch:
         """An array per top. One thread calls it at a time."""
         ...
 

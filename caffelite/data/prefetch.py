@@ -13,8 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from caffelite.core.cpu import get_num_threads
-from caffelite.core.storage import Array
-from caffelite.data.order import Deal, Source
+from caffelite.data.order import Batch, Deal, Source
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -28,7 +27,7 @@ _MAX_DEPTH = 16
 _MAX_DECODERS = 8
 _JOIN_SECONDS = 5  # So that a hung disk cannot keep the program from ending.
 
-_Job = tuple[Deal, Future[list[Array]]]
+_Job = tuple[Deal, Future[Batch]]
 _Jobs = queue.SimpleQueue[_Job | None]
 
 
@@ -40,7 +39,7 @@ class Prefetcher:
         self._slow_streak = 0
         self._worker: _Worker | None = None
 
-    def batch(self, deal: Deal) -> list[Array]:
+    def batch(self, deal: Deal) -> Batch:
         """The batch, or else the exception that building this very batch raised."""
         if self._depth == 0 or self._slow_streak < SLOW_BATCHES_TO_START:
             return self._build_here(deal)
@@ -48,7 +47,7 @@ class Prefetcher:
             self._worker = _Worker(self._source)
         return self._worker.take(deal, self._depth)
 
-    def _build_here(self, deal: Deal) -> list[Array]:
+    def _build_here(self, deal: Deal) -> Batch:
         start = time.perf_counter()
         batch = self._source.batch(deal)
         slow = time.perf_counter() - start >= SLOW_BATCH_SECONDS
@@ -72,7 +71,7 @@ class _Worker:
         thread.start()
         weakref.finalize(self, _stop, thread, self._jobs, self._ahead, self.pid)
 
-    def take(self, deal: Deal, depth: int) -> list[Array]:
+    def take(self, deal: Deal, depth: int) -> Batch:
         if self._ahead and self._ahead[0][0] != deal:  # After a new seed, a resume or Ctrl-C.
             _cancel(self._ahead)
         while len(self._ahead) <= depth:
@@ -94,7 +93,7 @@ def _serve(source: Source, jobs: _Jobs) -> None:
     del source  # An exception that a caller keeps refers to this frame.
 
 
-def _fulfil(source: Source, deal: Deal, future: Future[list[Array]]) -> None:
+def _fulfil(source: Source, deal: Deal, future: Future[Batch]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(source.batch(deal))

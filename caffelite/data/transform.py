@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from caffelite._kernels.transform import transform
 from caffelite.core.storage import Array, Shape, aligned_zeros
-from caffelite.data.order import Deal
+from caffelite.data.order import Deal, Pending
 from caffelite.errors import DataError, DefinitionError, ShapeError
 from caffelite.limits import require_blob_shape
 from caffelite.proto.arrays import read_blob_file
 from caffelite.proto.caffe_pb2 import TransformationParameter
 
+Pixels = bytes | memoryview | Array
+
 
 class Samples(NamedTuple):
     """A batch's images before the transform."""
 
-    pixels: list[bytes | Array]  # Contiguous uint8 or float32, channels first.
+    pixels: list[Pixels]  # Contiguous uint8 or float32, channels first.
     shapes: list[Shape]  # Channels, height and width.
     name: Callable[[int], str]  # How a message refers to the sample at an index.
-
-
-def channels_first(image: Array) -> Array:
-    return np.ascontiguousarray(image.transpose(2, 0, 1))
 
 
 def dimensions(shape: Sequence[int]) -> str:
@@ -91,17 +90,24 @@ class Transform:
         self._scale, self._crop, self._mirror = param.scale, param.crop_size, param.mirror
         self._random_crop = training and self._crop > 0
 
-    def apply(self, samples: Samples, deal: Deal) -> Array:
+    def apply(self, samples: Samples, deal: Deal) -> Array | Pending:
+        """The batch waits for the net in whichever form is smaller. Usually that is as bytes."""
         distinct = dict.fromkeys(samples.shapes)
         for shape in distinct:
             self._check_fit(samples, shape)
         channels, height, width = samples.shapes[0]
-        size = (self._crop or height, self._crop or width)
-        batch = empty_batch((deal.size, channels, *size), self._dtype)
+        shape = (deal.size, channels, self._crop or height, self._crop or width)
+        require_blob_shape(shape, "a batch")
         windows = np.zeros((deal.size, 5), np.int64)
         windows[:, :2] = (height, width) if len(distinct) == 1 else np.array(samples.shapes)[:, 1:]
         self._place(windows, deal)
-        transform(samples.pixels, windows, self._mean.for_channels(channels), self._scale, batch)
+        mean = self._mean.for_channels(channels)
+        pending = Pending(shape, partial(transform, samples.pixels, windows, mean, self._scale))
+        stored = channels * np.dot(windows[:, 0], windows[:, 1])
+        if stored <= math.prod(shape) * self._dtype.itemsize:
+            return pending
+        batch = empty_batch(shape, self._dtype)
+        pending.write(batch)
         return batch
 
     def _place(self, windows: Array, deal: Deal) -> None:

@@ -50,11 +50,15 @@ def _opened(path: StrPath, what: str) -> Iterator[BinaryIO]:
         try:
             with open(name, "rb") as stream:
                 yield stream
-        except FileNotFoundError as error:
-            where = "" if os.path.isabs(name) else f" in the working directory {_cwd()}"
-            raise FileError(f"cannot read the {what}: no such file{where}") from error
         except OSError as error:
-            raise FileError(f"cannot read the {what}: {error.strerror or error}") from error
+            raise _unreadable(name, what, error) from error
+
+
+def _unreadable(name: str, what: str, error: OSError) -> FileError:
+    if isinstance(error, FileNotFoundError):
+        where = "" if os.path.isabs(name) else f" in the working directory {_cwd()}"
+        return FileError(f"cannot read the {what}: no such file{where}")
+    return FileError(f"cannot read the {what}: {error.strerror or error}")
 
 
 def _cwd() -> str:
@@ -72,11 +76,16 @@ def read_head(path: StrPath, what: str) -> bytes:
 
 def read_bytes(path: StrPath, what: str, limit: int = MAX_FILE_BYTES) -> bytes:
     """A whole file. `what` names its role in messages, such as "mean file"."""
-    with _opened(path, what) as stream:
-        size = os.fstat(stream.fileno()).st_size
-        if size > limit:
-            raise _too_large(stream.read(HEAD_BYTES), what, limit)
-        data = stream.read() if size else _read_pipe(stream, limit)
+    name = file_name(path, what)
+    with located(file=name):
+        try:
+            with io.FileIO(name) as stream:  # A buffer would double the cost of a small file.
+                size = os.fstat(stream.fileno()).st_size
+                if size > limit:
+                    raise _too_large(stream.read(HEAD_BYTES), what, limit)
+                data = stream.readall() if size else _read_pipe(stream, limit)
+        except OSError as error:
+            raise _unreadable(name, what, error) from error
         if len(data) > limit:
             raise _too_large(data, what, limit)
         return data

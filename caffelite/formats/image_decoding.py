@@ -1,13 +1,15 @@
-"""Pillow's decoders, set up to give the pixels that OpenCV gives."""
+"""Decoders, mostly Pillow's, set up to give the pixels that OpenCV gives."""
 
 from __future__ import annotations
 
 import io
+import zlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from caffelite._kernels.png_filters import unfilter
 from caffelite.errors import CaffeliteError, DataError, LimitError
 from caffelite.formats import image_metadata
 from caffelite.formats.file_kinds import mismatch
@@ -45,31 +47,25 @@ def decode_rgb(
     upright: bool = True,
     full_range: bool = False,
 ) -> NDArray[Any]:
-    """Pixels without alpha, as stored: grey or RGB; uint8, uint16 or float32.
+    """Pixels without alpha, as stored: grey or RGB; uint8, uint16 or float32; with any strides.
 
     `name` is for a warning. `full_range` scales a PGM or PPM of 9 to 15 bits to its dtype's range.
     """
-    from PIL import Image, UnidentifiedImageError
-
     parts = image_metadata.split(data)
     try:
-        with Image.open(io.BytesIO(parts.bare), formats=FORMATS) as image:
-            check_pixel_count(image.height, image.width, "image")
-            if grey:
-                image.draft("L", None)  # A JPEG then gives its own luma, as it does in OpenCV.
-            pixels = _netpbm_pixels(image, full_range) if image.format == "PPM" else _pixels(image)
-            exif = parts.exif or image.info.get("exif", b"")
+        if parts.rows:
+            pixels, image_format, exif = _png_pixels(parts.rows), "PNG", b""
+        else:
+            pixels, image_format, exif = _open_and_decode(parts.bare, grey, full_range)
     except CaffeliteError:
         raise
-    except Image.DecompressionBombError as error:
-        raise LimitError(f"the image is past the limit of {MAX_IMAGE_PIXELS:,} pixels") from error
     except Exception as error:  # Pillow's decoders raise many kinds of exception on damaged files.
-        reason = "" if isinstance(error, UnidentifiedImageError) else error
-        raise DataError(mismatch(data, "image", "in a format that is read", reason)) from error
+        raise _unreadable(data, error) from error
     if parts.ends_early:
         logger.warning("Premature end of JPEG file: %s. Any rows that it lacks are grey.", name)
     if grey and pixels.shape[2] == 3:
-        pixels = _grey(pixels, image.format or "", parts.gamma)
+        pixels = _grey(pixels, image_format, parts.gamma)
+    exif = parts.exif or exif
     return _turned(pixels, _orientation(exif)) if upright and exif else pixels
 
 
@@ -78,6 +74,39 @@ def check_pixel_count(height: int, width: int, what: str) -> None:
         raise LimitError(
             f"the {what} has {height} x {width} pixels; the limit is {MAX_IMAGE_PIXELS:,}"
         )
+
+
+def _unreadable(data: bytes, error: Exception) -> CaffeliteError:
+    from PIL import Image, UnidentifiedImageError
+
+    if isinstance(error, Image.DecompressionBombError):
+        return LimitError(f"the image is past the limit of {MAX_IMAGE_PIXELS:,} pixels")
+    reason = "" if isinstance(error, UnidentifiedImageError) else error
+    return DataError(mismatch(data, "image", "in a format that is read", reason))
+
+
+def _open_and_decode(data: bytes, grey: bool, full_range: bool) -> tuple[NDArray[Any], str, bytes]:
+    """The pixels, the name of the format, and any EXIF block."""
+    from PIL import Image
+
+    with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+        check_pixel_count(image.height, image.width, "image")
+        if grey:
+            image.draft("L", None)  # A JPEG then gives its own luma, as it does in OpenCV.
+        pixels = _netpbm_pixels(image, full_range) if image.format == "PPM" else _pixels(image)
+        return pixels, image.format or "", image.info.get("exif", b"")
+
+
+def _png_pixels(png: image_metadata.PngRows) -> NDArray[Any]:
+    """For a small image, Pillow would take several times as long, most of it to open the file."""
+    check_pixel_count(png.height, png.width, "image")
+    size = png.height * (1 + png.width * png.channels)
+    rows = np.frombuffer(zlib.decompressobj().decompress(png.compressed, size), np.uint8)
+    if rows.size < size:
+        raise ValueError("image file is truncated")
+    planes = np.empty((3 if png.channels > 2 else 1, png.height, png.width), np.uint8)
+    unfilter(rows.reshape(png.height, -1), png.channels, planes)
+    return planes.transpose(1, 2, 0)
 
 
 def _pixels(image: ImageFile) -> NDArray[Any]:

@@ -8,6 +8,7 @@ only some faults, and makes a PNG that is cut short pass for whole.
 from __future__ import annotations
 
 import struct
+import zlib
 from typing import NamedTuple
 
 _PNG_START, _JPEG_START, _JPEG_END = b"\x89PNG\r\n\x1a\n", b"\xff\xd8", b"\xff\xd9"
@@ -15,6 +16,17 @@ _START_OF_SCAN, _APP0, _APP15 = 0xDA, 0xE0, 0xEF
 _COLOUR_SEGMENTS = {b"JFIF\0": 14, b"Adobe": 12}  # They name the colour space, if this long.
 _EXIF_START = b"Exif\0\0"
 _SRGB_GAMMA = 0.45455
+_PNG_HEADER = struct.Struct(">8x2I2B3sI")  # Width, height, bits, colour type, methods, checksum.
+_PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}  # By colour type; 3 has a palette.
+
+
+class PngRows(NamedTuple):
+    """All that is needed to decode a PNG of 8 bits, with no palette and no interlacing."""
+
+    channels: int  # With alpha, 2 or 4.
+    width: int
+    height: int
+    compressed: bytes
 
 
 class Parts(NamedTuple):
@@ -22,6 +34,7 @@ class Parts(NamedTuple):
     exif: bytes = b""
     gamma: float = 1.0
     ends_early: bool = False  # A JPEG without its end marker, which `bare` has been given.
+    rows: PngRows | None = None
 
 
 def split(data: bytes) -> Parts:
@@ -47,7 +60,20 @@ def _split_png(data: bytes) -> Parts:
             break
     stated = int.from_bytes(optional.get(b"gAMA", b"")[:4], "big") / 100_000
     gamma = _SRGB_GAMMA if optional.get(b"sRGB") else stated or 1.0
-    return Parts(b"".join(kept), optional.get(b"eXIf", b""), gamma)
+    return Parts(b"".join(kept), optional.get(b"eXIf", b""), gamma, rows=_png_rows(kept[1:]))
+
+
+def _png_rows(chunks: list[bytes]) -> PngRows | None:
+    names = [chunk[4:8] for chunk in chunks]
+    usual = [b"IHDR", *[b"IDAT"] * (len(chunks) - 2), b"IEND"]
+    if names != usual or len(chunks[0]) != _PNG_HEADER.size:
+        return None
+    width, height, bits, colour, methods, checksum = _PNG_HEADER.unpack(chunks[0])
+    is_sound = checksum == zlib.crc32(chunks[0][4:-4]) and width > 0 and height > 0
+    if not (is_sound and bits == 8 and colour in _PNG_CHANNELS and not any(methods)):
+        return None
+    compressed = b"".join([chunk[8:-4] for chunk in chunks[1:-1]])
+    return PngRows(_PNG_CHANNELS[colour], width, height, compressed)
 
 
 def _split_jpeg(data: bytes) -> Parts:

@@ -13,7 +13,7 @@ from caffelite.errors import DataError, ShapeError, UsageError, located
 from caffelite.formats.files import StrPath, read_bytes
 from caffelite.formats.image_decoding import FORMATS, check_pixel_count, decode_rgb
 
-__all__ = ["decode_image", "encode_image", "read_image", "resize"]
+__all__ = ["decode_image", "decode_planes", "encode_image", "read_image", "resize"]
 
 _JPEG_QUALITY = 95  # OpenCV's default.
 _FIXED_POINT_ONE = 2**11  # OpenCV resizes 8-bit images with weights of 11 bits.
@@ -34,14 +34,27 @@ def decode_image(
     `color` true gives three channels and false one, both upright. None is OpenCV's
     IMREAD_UNCHANGED: as many channels as the file has, and no heed to its EXIF orientation.
     """
+    pixels = _bgr_view(data, color, name)
+    image = np.empty(pixels.shape, np.uint8)
+    for channel in range(pixels.shape[2]):  # All at once, numpy's inner loop would be this short.
+        image[:, :, channel] = pixels[:, :, channel]
+    return image
+
+
+def decode_planes(data: bytes, color: bool | None, name: str) -> NDArray[np.uint8]:
+    """`decode_image`, as a contiguous array of channels x height x width."""
+    return np.ascontiguousarray(_bgr_view(data, color, name).transpose(2, 0, 1))
+
+
+def _bgr_view(data: bytes, color: bool | None, name: str) -> NDArray[np.uint8]:
     pixels = decode_rgb(data, name, grey=color is False, upright=color is not None)
     if pixels.dtype == np.uint16:
         pixels = (pixels >> 8).astype(np.uint8)
     elif pixels.dtype != np.uint8:
         raise DataError("the image has 32-bit pixels; convert it to 8 or 16 bits")
-    if pixels.shape[2] == 1:
-        return np.repeat(pixels, 3 if color else 1, axis=2)
-    return np.stack([pixels[:, :, channel] for channel in (2, 1, 0)], axis=2)
+    if color and pixels.shape[2] == 1:
+        return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+    return pixels[:, :, ::-1]
 
 
 def encode_image(pixels: NDArray[np.uint8], extension: str) -> bytes:

@@ -24,7 +24,7 @@ def load_image(filename: StrPath | IO[bytes], color: bool = True) -> NDArray[np.
         content = read_bytes(filename, "image")
         with located(file=os.fspath(filename)):
             pixels = decode_rgb(content, os.fspath(filename), full_range=True)
-    image = pixels.astype(np.float32)
+    image = pixels.astype(np.float32, order="C")
     if pixels.dtype.kind == "u":
         image /= np.iinfo(pixels.dtype).max
     if image.shape[2] == 1:

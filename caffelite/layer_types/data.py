@@ -15,7 +15,7 @@ from caffelite.core.registry import register
 from caffelite.core.storage import Array, Shape
 from caffelite.data.hdf5_source import Hdf5Source
 from caffelite.data.image_sources import DatumSource, ImageFileSource
-from caffelite.data.order import Deal, Source, stored_count
+from caffelite.data.order import Batch, Deal, Pending, Source, stored_count
 from caffelite.data.prefetch import Prefetcher
 from caffelite.data.transform import Transform
 from caffelite.data.window_source import WindowSource
@@ -38,7 +38,7 @@ class _FeedLayer(Layer):
             raise DefinitionError("batch_size must be 1 or more")
         self._batch_size = batch_size
 
-    def _batch(self, deal: Deal) -> list[Array]:
+    def _batch(self, deal: Deal) -> Batch:
         raise NotImplementedError
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
@@ -58,7 +58,10 @@ class _FeedLayer(Layer):
             self._shapes = shapes
             self.shape_tops(bottom, top)
         for blob, array in zip(top, batch, strict=False):
-            blob.overwrite()[...] = array
+            if isinstance(array, Pending):
+                array.write(blob.overwrite())
+            else:
+                blob.overwrite()[...] = array
 
     def snapshot_state(self) -> dict[str, Array]:
         return {"position": np.array(self.position, np.int64)}
@@ -90,7 +93,7 @@ class _FileFeedLayer(_FeedLayer):
         self.position = 0
         logger.info("output data size: %s", ",".join(map(str, self._shapes[0])))
 
-    def _batch(self, deal: Deal) -> list[Array]:
+    def _batch(self, deal: Deal) -> Batch:
         return self._prefetcher.batch(deal)
 
     def _transform(self) -> Transform:
@@ -137,7 +140,7 @@ class DataLayer(_FileFeedLayer):
         self._watches_labels = 1 in self.scored_tops
         return self._source
 
-    def _batch(self, deal: Deal) -> list[Array]:
+    def _batch(self, deal: Deal) -> Batch:
         batch = super()._batch(deal)
         if self._watches_labels and self._source.unlabelled:
             self._watches_labels = False
@@ -263,7 +266,7 @@ class MemoryDataLayer(_FeedLayer):
             raise UsageError("it has no data; call net.set_input_arrays(data, labels) first")
         super().forward_cpu(bottom, top)
 
-    def _batch(self, deal: Deal) -> list[Array]:
+    def _batch(self, deal: Deal) -> Batch:
         data, labels = self._arrays
         rows = np.array(deal.places()) % len(data)
         return [data[rows], labels[rows].reshape(-1, 1, 1, 1)]

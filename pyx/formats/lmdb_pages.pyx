@@ -1,8 +1,8 @@
 """The nodes in one page of an LMDB. Nothing outside the page is read, whatever it holds.
 
 A page has a header, then a 16-bit offset per node. A node has eight bytes of fields, then its key,
-then in a leaf its value. Both functions take the size of the header, the number of nodes and what
-the offsets count from, and return None for a damaged page.
+then in a leaf its value. The first two functions take the size of the header, the number of nodes
+and what the offsets count from, and return None for a damaged page.
 """
 
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
@@ -17,6 +17,12 @@ cdef struct Fields:
 cdef enum:
     BIG_VALUE = 1  # In place of its value, the node holds the number of an overflow page.
     NAMED_DATABASE = 2  # It holds the root of another tree.
+    OVERFLOW_PAGE = 4
+    KIND_BITS = 0x0F
+    HEADER_TAIL = 6  # The flags are this far from the end of a page's header.
+    MAX_GAP = 1 << 14  # Bytes between two values that cost less to read than one more system call.
+
+cdef uint64_t FAR_PAGE = <uint64_t>1 << 46  # Past the end of any file; its offset still fits.
 
 
 def branch_nodes(bytes page not None, int header_size, int count, int origin):
@@ -55,6 +61,44 @@ def leaf_nodes(bytes page not None, int header_size, int count, int origin, bint
         elif not node.flags & BIG_VALUE and value + node.size <= len(page):
             records[content[key : key + node.key_size]] = content[value : value + node.size]
     return records if 0 < len(records) == count else None
+
+
+def neighbours(list places, int page_size, int header_size):
+    """Divides big values, each a (page, size), into runs that follow each other in the file.
+
+    A run is the range of bytes that it covers, and a list of its values.
+    """
+    cdef uint64_t page, size, start = 0, end = 0
+    cdef Py_ssize_t index, first = 0
+    runs = []
+    for index in range(len(places)):
+        page, size = places[index]
+        page = min(page, FAR_PAGE)
+        if index and not end <= page * page_size <= end + MAX_GAP:
+            runs.append((range(start, end), places[first:index]))
+            first = index
+        if index == first:
+            start = page * page_size
+        end = page * page_size + header_size + size
+    return [*runs, (range(start, end), places[first:])] if places else []
+
+
+def big_values(content, list run, int page_size, int header_size):
+    """Views of a run's values in its `content`, up to the first whose page is damaged."""
+    cdef const unsigned char[::1] held = content
+    cdef uint64_t page, size, start, own_number = 0, first = run[0][0], length = held.shape[0]
+    cdef uint16_t flags = 0
+    values = []
+    for page, size in run:
+        start = (page - first) * page_size
+        if header_size < 16 or max(start, size) > length or start + header_size + size > length:
+            break
+        memcpy(&own_number, &held[start], sizeof(own_number))
+        memcpy(&flags, &held[start + header_size - HEADER_TAIL], sizeof(flags))
+        if own_number != page or flags & KIND_BITS != OVERFLOW_PAGE:
+            break
+        values.append(content[start + header_size : start + header_size + size])
+    return values
 
 
 cdef int64_t _read_node(bytes page, int64_t slot, int64_t origin, Fields *node):

@@ -5,9 +5,22 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cython cimport floating
 from libc.stdint cimport int64_t, uint8_t, uintptr_t
+from libc.string cimport strcmp
 
 from caffelite.errors import ShapeError, UsageError
 
+
+cdef extern from * nogil:
+    """
+    typedef float quad __attribute__((vector_size(16), aligned(4)));
+
+    static inline void reverse_four(const float *from, float *to)
+    {
+        const quad v = *(const quad *)from;
+        *(quad *)to = (quad){v[3], v[2], v[1], v[0]};
+    }
+    """
+    void reverse_four(const float *source, float *target)
 
 ctypedef fused stored:
     uint8_t
@@ -62,8 +75,9 @@ cdef Window _checked_window(
     view, const int64_t *numbers, const Py_ssize_t *mean, const Py_ssize_t *out
 ) except *:
     cdef Py_buffer *buffer = PyMemoryView_GET_BUFFER(view)
-    cdef bint holds_floats = buffer.format == b"f"
-    if not (holds_floats or buffer.format == b"B") or <uintptr_t>buffer.buf % buffer.itemsize:
+    cdef bint holds_floats = strcmp(buffer.format, b"f") == 0
+    cdef bint holds_bytes = strcmp(buffer.format, b"B") == 0
+    if not (holds_floats or holds_bytes) or <uintptr_t>buffer.buf % buffer.itemsize:
         raise UsageError(f'an image must hold aligned uint8 or float32, not "{view.format}"')
     cdef int64_t height = numbers[0], width = numbers[1], top = numbers[2], left = numbers[3]
     cdef int64_t channels = out[1], size = buffer.len // buffer.itemsize
@@ -121,19 +135,29 @@ cdef inline void _row(
 ) noexcept nogil:
     """Compilers vectorise loops of a fixed length over a local array, even at -O2."""
     cdef floating block[BLOCK]
-    cdef Py_ssize_t i, x, done = 0
+    cdef Py_ssize_t i, x, start, done = 0
     if width < BLOCK:
         for x in range(width):
             target[width - 1 - x if mirror else x] = (source[x] - mean[x * mean_step]) * scale
         return
     while done < width:
         x = min(done, width - BLOCK)  # The last block overlaps the one before it.
+        start = width - BLOCK - x if mirror else x  # Stores are much faster in rising order.
         for i in range(BLOCK):
-            block[i] = (source[x + i] - mean[x * mean_step + i]) * scale
+            block[i] = (source[start + i] - mean[start * mean_step + i]) * scale
         if mirror:
-            for i in range(BLOCK):
-                target[width - 1 - x - i] = block[i]
+            _reverse(block, target + x)
         else:
             for i in range(BLOCK):
                 target[x + i] = block[i]
         done += BLOCK
+
+
+cdef inline void _reverse(const floating *block, floating *target) noexcept nogil:
+    cdef Py_ssize_t i
+    if floating is float:  # Compilers do not find these shuffles themselves.
+        for i in range(0, BLOCK, 4):
+            reverse_four(block + (BLOCK - 4 - i), target + i)
+    else:
+        for i in range(BLOCK):
+            target[i] = block[BLOCK - 1 - i]

@@ -65,9 +65,9 @@ def rewrite_every_page(environment, commits=4):
 def read_while_rewritten(environment, monkeypatch):
     """The writer commits between any two records, however fast they are read."""
     rewrite_every_page(environment)
-    reader, value = LmdbReader(os.path.abspath("db")), LmdbReader._value
+    reader, look_up = LmdbReader(os.path.abspath("db")), LmdbReader._look_up
     monkeypatch.setattr(
-        LmdbReader, "_value", lambda *a: (rewrite_every_page(environment), value(*a))[1]
+        LmdbReader, "_look_up", lambda *a: (rewrite_every_page(environment), look_up(*a))[1]
     )
     return reader, [b"001", b"050", b"099"]
 

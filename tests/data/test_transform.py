@@ -134,3 +134,11 @@ def test_tops_follow_the_size_of_each_batch_but_one_batch_has_one_size():
     assert [take(net)[0].shape for _ in range(2)] == [(2, 1, 2, 2), (2, 1, 5, 5)]
     with pytest.raises(ShapeError, match=r'"00000005".* 1 x 4 x 4.*"00000004".* 1 x 3 x 3'):
         net.forward()
+
+
+def test_a_small_crop_of_large_images_is_the_same():
+    """Such a batch is finished before it waits for the net."""
+    write_database([datum(picture(n, (2, 9, 9))) for n in range(3)])
+    net = make_net("lmdb", 3, transform="crop_size: 3", phase=caffelite.TEST)
+    expected = [picture(n, (2, 9, 9))[:, 3:6, 3:6] for n in range(3)]
+    np.testing.assert_array_equal(take(net)[0], expected)

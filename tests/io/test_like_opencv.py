@@ -118,3 +118,30 @@ def test_an_encoded_datum_is_turned_only_if_its_colours_are_forced(transform, fl
     found = take(make_net("lmdb", 1, transform=transform))[0][0]
     np.testing.assert_array_equal(found, expected.transpose(2, 0, 1))
     assert caffelite.io.datum_to_array(datum).shape == (3, 24, 40)
+
+
+def png_of(rows, width, colour_type, pieces=1):
+    """A file whose rows, each with the number of its filter first, are stored as given."""
+    header = struct.pack(">2I5B", width, len(rows), 8, colour_type, 0, 0, 0)
+    packed = np.array_split(np.frombuffer(zlib.compress(rows), np.uint8), pieces)
+    chunks = [b"IHDR" + header, *(b"IDAT" + piece.tobytes() for piece in packed), b"IEND"]
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    return PNG[:8] + b"".join(framed)
+
+
+@pytest.mark.parametrize("width", [1, 37])
+@pytest.mark.parametrize(("colour_type", "channels"), [(0, 1), (4, 2), (2, 3), (6, 4)])
+def test_every_filter_of_png_is_undone_as_libpng_does(colour_type, channels, width):
+    # Few values, so that Paeth's predictor meets ties.
+    rows = np.random.default_rng(0).choice(np.uint8([0, 1, 2, 255]), (40, 1 + width * channels))
+    for first in range(5):
+        rows[:, 0] = np.arange(first, first + 40) % 5
+        content = png_of(rows, width, colour_type, pieces=3)
+        expected = cv2.imdecode(np.frombuffer(content, np.uint8), 1)
+        np.testing.assert_array_equal(decode_image(content), expected, strict=True)
+
+
+@pytest.mark.parametrize(("fill", "width", "reason"), [(5, 3, "filter 5"), (0, 4, "truncated")])
+def test_a_png_with_damaged_rows_is_refused(fill, width, reason):
+    with pytest.raises(DataError, match=reason):
+        decode_image(png_of(np.full((2, 4), fill, np.uint8), width, 0))

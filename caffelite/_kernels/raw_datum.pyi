@@ -1,0 +1,3 @@
+def raw_image(
+    record: bytes | memoryview,
+) -> tuple[memoryview, tuple[int, int, int], int | None] | None: ...
