@@ -59,7 +59,9 @@ class Layer:
     num_bottoms: BlobCount = (0, None)
     num_tops: BlobCount = (0, None)
     one_top_per_bottom = False
-    is_loss = False  # The first top is optional, and has loss weight 1 by default.
+    is_loss = False  # The first top is optional, and has a loss weight.
+    default_loss_weight = 1.0  # That weight, if the definition states none.
+    is_metric = False  # It rates its first bottom against labels, so an export leaves it out.
     is_input = False  # The tops are the net's inputs.
     runs_in_place = False  # Both passes are right if top[i] is bottom[i]; else the net copies.
     backward_reads_top = True  # So the net keeps a copy if a later layer overwrites a top.

@@ -84,7 +84,7 @@ def _tops(node: Node) -> list[Top]:
 
 
 def _scores(node: Node) -> bool:
-    return node.layer.is_loss or node.type == "Accuracy"
+    return node.layer.is_loss or node.layer.is_metric
 
 
 def _is_constant(top: Top) -> bool:

@@ -16,8 +16,9 @@ from caffelite.logs import logger
 class IndexReader:
     """Turns a blob's values into indices that are safe to use."""
 
-    def __init__(self, layer: Layer, noun: str, ignored: int | None = None) -> None:
+    def __init__(self, layer: Layer, noun: str, ignored: int | None = None, *more: int) -> None:
         self.ignored = ignored
+        self._all_ignored = () if ignored is None else (ignored, *more)
         self._layer_name, self._noun, self._warned = describe(layer.param), noun, False
 
     def read(self, blob: Blob, limit: int) -> tuple[Array, Array]:
@@ -26,7 +27,9 @@ class IndexReader:
         whole = np.trunc(values)
         for fraction in values[abs(values) > abs(whole)][:1]:
             self._warn_of_fraction(fraction)
-        counted = np.ones(whole.shape, bool) if self.ignored is None else whole != self.ignored
+        counted = np.ones(whole.shape, bool)
+        for ignored in self._all_ignored:
+            counted &= whole != ignored
         wrong = counted & ~((whole >= 0) & (whole < limit))  # This way round, NaN is wrong too.
         if wrong.any():
             position = int(wrong.argmax())
@@ -42,8 +45,8 @@ class IndexReader:
 
     def _refuse(self, value: float, position: int, limit: int) -> None:
         allowed = f"0 to {limit - 1}"
-        if self.ignored is not None:
-            allowed += f", or the ignore_label {self.ignored}"
+        if self._all_ignored:
+            allowed += f", or the ignore_label {' or '.join(map(str, self._all_ignored))}"
         with located(layer=self._layer_name):  # From a GPU, the news comes after the pass.
             raise DataError(
                 f"{self._noun} {value:.9g} at position {position} is out of range ({allowed})"
@@ -64,8 +67,8 @@ class IndexReader:
 class ClassLabels(IndexReader):
     """One label for each position of a blob of scores, whose classes lie along one axis."""
 
-    def __init__(self, layer: Layer, ignored: int | None) -> None:
-        super().__init__(layer, "label", ignored)
+    def __init__(self, layer: Layer, ignored: int | None = None, *more: int) -> None:
+        super().__init__(layer, "label", ignored, *more)
 
     def match(self, scores: Shape, axis: int, labels: Blob) -> None:
         """Take the scores' shape, and check that the labels fit it."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from caffelite.core.blob import Blob
-from caffelite.core.layer import BlobCount, Blobs, Layer
+from caffelite.core.layer import BlobCount, Blobs, Layer, Phase, describe
 from caffelite.errors import DefinitionError, ShapeError
+from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import LossParameter
 
 
@@ -20,7 +21,13 @@ class LossLayer(Layer):
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         super().setup(bottom, top)
-        top[0].overwrite_diff().fill(self.param.loss_weight[0] if self.param.loss_weight else 1)
+        stated = self.param.loss_weight
+        top[0].overwrite_diff().fill(stated[0] if stated else self.default_loss_weight)
+        if not (stated or self.default_loss_weight) and self.phase == Phase.TRAIN:
+            logger.warning(
+                "%s has no loss_weight, which in its fork means 0. So it trains nothing.",
+                describe(self.param),
+            )
 
     def allows_force_backward(self, bottom_index: int) -> bool:
         return bottom_index == 0

@@ -25,6 +25,7 @@ class AccuracyLayer(Layer):
 
     num_bottoms = 2
     num_tops = (1, 2)
+    is_metric = True
     backward_reads_top = False
     kernels = (gpu.ACCURACY,)
 

@@ -112,7 +112,7 @@ class Wiring:
     def _assign_loss_weights(self, node: Node) -> None:
         weights = list(node.param.loss_weight)
         if node.layer.is_loss and len(weights) <= 1:
-            weights = (weights or [1.0]) + [0.0] * (len(node.top) - 1)
+            weights = (weights or [node.layer.default_loss_weight]) + [0.0] * (len(node.top) - 1)
         if weights and len(weights) != len(node.top):
             raise DefinitionError(f"has {len(weights)} loss_weight for {len(node.top)} top(s)")
         node.loss_weights = weights or [0.0] * len(node.top)

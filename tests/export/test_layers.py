@@ -70,6 +70,7 @@ CASES = [
     ("Deconvolution", "convolution_param { num_output: 2 kernel_size: 2 group: 2 }", IMAGE),
     ("Im2col", "convolution_param { kernel_size: [2, 3] stride: 2 pad: 1 }", IMAGE),
     ("InnerProduct", "inner_product_param { num_output: 3 }", IMAGE),
+    ("InnerProduct", "inner_product_param { num_output: 3 normalize: true }", IMAGE),
     ("InnerProduct", "inner_product_param { num_output: 3 axis: 2 transpose: true }", IMAGE),
     ("InnerProduct", "inner_product_param { num_output: 3 axis: -1 bias_term: false }", IMAGE),
     ("Pooling", "pooling_param { pool: AVE global_pooling: true }", IMAGE),
@@ -298,11 +299,12 @@ def test_proposals_feed_region_pooling(type, settings, tmp_path):
 
 def test_every_layer_that_computes_for_inference_has_a_converter():
     def is_covered(kind):
-        takes_no_part = kind.is_loss or kind.num_bottoms == 0
+        takes_no_part = kind.is_loss or kind.is_metric or kind.num_bottoms == 0
         return takes_no_part or not _converters.keys().isdisjoint(kind.__mro__)
 
     classes = {n: f for n, f in built_in_factories().items() if isinstance(f, type)}
-    classes |= {variant.fork: variant.factory for variant in built_in_variants()}
+    classes |= {variant.factory.__name__: variant.factory for variant in built_in_variants()}
     assert all(issubclass(kind, caffelite.Layer) for kind in classes.values())
     missing = {name for name, kind in classes.items() if not is_covered(kind)}
-    assert missing == {"Accuracy", "HDF5Output", "Silence"}
+    need_labels = {"BoxAnnotatorOHEM", "LabelSpecificAdd", "MarginInnerProduct"}
+    assert missing == {"HDF5Output", "Silence", *need_labels}

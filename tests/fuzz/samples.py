@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tests.layer_types.cases import CASES, Case
-from tests.layer_types.cases.case import fixed, uniform
+from tests.layer_types.cases.case import fixed, labels, uniform
 
 IMAGE = (2, 4, 7, 9)
 
@@ -82,6 +82,14 @@ _OTHERS = [
         "Yolov3DetectionOutput",
         f"yolov3_detection_output_param {{ {YOLO} mask: [1, 0, 0, 1] anchors_scale: [4, 2] }}",
         *((2, 14, 2, 3), (2, 14, 4, 6)),
+    ),
+    sample("InnerProduct", "inner_product_param { num_output: 3 normalize: true }", IMAGE),
+    sample("CenterLoss", "center_loss_param { num_output: 3 axis: 1 }", (4, 5), labels(3, 4)),
+    sample(
+        "MarginInnerProduct",
+        "margin_inner_product_param { num_output: 3 type: TRIPLE base: 9 gamma: 0.5 power: 1 }",
+        *((4, 5), labels(3, 4)),
+        tops=2,
     ),
     sample("GradientScaler", "gradient_scaler_param { max_iter: 5 }", IMAGE),
     sample("GSL", "gradient_scale_param { max_iter: 5 }", IMAGE),

@@ -75,6 +75,7 @@ def test_the_table_covers_every_layer_type():
     tested_elsewhere = {"Input", "DummyData", "Silence", "GradientScaler", "GSL", "Python"}
     tested_elsewhere |= {"Convolution", "Deconvolution", "InnerProduct", "Im2col"}
     tested_elsewhere |= {"PriorBox", "PriorBoxClustered", "Proposal"}
+    tested_elsewhere |= {"CenterLoss", "MarginInnerProduct"}  # Their diffs are no gradients.
     computing = {name for name in built_in_factories() if not name.endswith(("Data", "Output"))}
     assert computing - {case.type for case in CASES} <= tested_elsewhere
 
@@ -161,7 +162,8 @@ def test_in_place_in_a_net_under_a_layer_that_overwrites_the_top(case):
     diffs = net.backward(x0=np.random.default_rng(2).normal(size=y.shape))
 
     assert_within_roundings(y, case.expected(layer, bottom)[0] - 9)
-    for name, expected in zip(names, plain_gradients(case)[0], strict=True):
+    with_diffs = [name for index, name in enumerate(names) if layer.allows_force_backward(index)]
+    for name, expected in zip(with_diffs, plain_gradients(case)[0], strict=True):
         assert_within_roundings(diffs[name], expected)
 
 

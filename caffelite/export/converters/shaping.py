@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from caffelite.core.layer import Layer
+from caffelite.core.storage import Array
 from caffelite.export.converters.conversion import Conversion, converts, fixed
 from caffelite.export.graph import BOOL, END, FLOAT, INT64, Tensor
 from caffelite.layer_types.concat import ConcatLayer, SliceLayer
@@ -13,6 +14,7 @@ from caffelite.layer_types.crop import CropLayer
 from caffelite.layer_types.forks.blocks import BlockLayer
 from caffelite.layer_types.forks.permute import PermuteLayer, ShuffleChannelLayer
 from caffelite.layer_types.forks.reverse import ReverseLayer
+from caffelite.layer_types.forks.unit_weights import NormalizedInnerProductLayer
 from caffelite.layer_types.gradient_scaler import GradientScalerLayer
 from caffelite.layer_types.inner_product import InnerProductLayer
 from caffelite.layer_types.inputs import DummyDataLayer, ParameterLayer
@@ -46,10 +48,18 @@ def view(layer: ViewLayer, conversion: Conversion) -> Tensor:
 
 @converts(InnerProductLayer)
 def inner_product(layer: InnerProductLayer, conversion: Conversion) -> Tensor:
+    return _product(layer, conversion, conversion.weights)
+
+
+@converts(NormalizedInnerProductLayer)
+def normalized_product(layer: NormalizedInnerProductLayer, conversion: Conversion) -> Tensor:
+    weights, *bias = conversion.weights
+    return _product(layer.product, conversion, [weights / layer.row_lengths(weights), *bias])
+
+
+def _product(layer: InnerProductLayer, conversion: Conversion, weights: list[Array]) -> Tensor:
     axis = conversion.axis(layer.param.inner_product_param.axis)
-    y = conversion.x.op("Flatten", axis=axis).op(
-        "Gemm", *conversion.weights, transB=int(not layer.transpose)
-    )
+    y = conversion.x.op("Flatten", axis=axis).op("Gemm", *weights, transB=int(not layer.transpose))
     return y if axis == 1 else conversion.as_top(y)
 
 

@@ -8,17 +8,23 @@ declare_modules(
     aliases="ChannelsPReLU Identity NormalizeBBox PriorBoxClustered SoftMax",
     blocks="DepthToSpace Reorg SpaceToDepth",
     bn="BN BatchNorm",
+    center_loss="CenterLoss",
     correlation="Correlation",
+    ctc_loss="CtcLoss LabelsequenceAccuracy WarpCTCLoss",
     data_augmentation="DataAugmentation",
     detection_output="DetectionOutput",
     flow_warp="FlowWarp",
+    focal_loss="FocalLoss",
     functions="Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Erf Floor Gelu "
     "GeluApproximation HardSigmoid Not Reciprocal Round Selu Shrink Sign Sin Sinh "
     "Softplus Softsign Sqrt Tan ThresholdedRelu",
     hed="AutoCrop SigmoidCrossEntropyLoss",
     interp="Interp",
+    label_specific_add="LabelSpecificAdd",
+    margin_inner_product="MarginInnerProduct",
     mobile="ConvolutionDepthwise DepthwiseConvolution ReLU6",
     norms="ChannelNorm Normalize",
+    ohem="BoxAnnotatorOHEM SmoothL1LossOHEM SoftmaxWithLossOHEM",
     permute="Permute ShuffleChannel Transpose",
     prior_box="PriorBox",
     proposal="Proposal",
@@ -27,8 +33,10 @@ declare_modules(
     reverse="Flip Reverse",
     roi_align="ROIAlign",
     roi_pooling="PSROIPooling ROIPooling",
+    seg_accuracy="SegAccuracy",
     sequences="CTCGreedyDecoder ContinuationIndicator Lstm",
     smooth_l1_loss="SmoothL1Loss",
+    unit_weights="InnerProduct",
     upsample="Upsample",
     yolo="YoloDetectionOutput Yolov3DetectionOutput",
 )
@@ -38,25 +46,17 @@ register_unbuilt(
     "the SSD fork (weiliu89/caffe)",
     *("AnnotatedData", "DetectionEvaluate", "MultiBoxLoss", "VideoData"),
 )
-register_unbuilt(
-    "the R-FCN fork (daijifeng001/caffe-rfcn)",
-    *("BoxAnnotatorOHEM", "SmoothL1LossOHEM", "SoftmaxWithLossOHEM"),
-)
 register_unbuilt("the SegNet fork (alexgkendall/caffe-segnet)", "DenseImageData")
 register_unbuilt(
     "the DeepLab and PSPNet forks (hszhao/PSPNet)",
     *("AdaptiveBiasChannel", "BiasChannel", "DenseCRF", "DomainTransform", "ImageSegData"),
-    *("MatRead", "MatWrite", "SegAccuracy", "UniqueLabel"),
+    *("MatRead", "MatWrite", "UniqueLabel"),
 )
 register_unbuilt(
     "the MobileNet-YOLO fork (eric612/MobileNet-YOLO)",
     *("RegionLoss", "SegmentationEvaluate", "YoloSeg", "Yolov3"),
 )
 register_unbuilt("the HED fork (s9xie/hed)", "ImageLabelmapData")
-register_unbuilt(
-    "the forks for face recognition", "CenterLoss", "LabelSpecificAdd", "MarginInnerProduct"
-)
-register_unbuilt("the forks for RetinaNet", "FocalLoss")
 register_unbuilt("PWC-Net and LiteFlowNet, which each mean another layer by it", "Warp")
 register_unbuilt(
     "OpenCV, which has it for ONNX, TensorFlow, Torch or Darknet models",

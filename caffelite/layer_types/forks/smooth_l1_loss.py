@@ -13,6 +13,12 @@ from caffelite.layer_types._loss import LossLayer, batch_size, loss_weight, requ
 from caffelite.layer_types.forks._common import require_positive, zero_diffs
 
 
+def smooth_l1(d: Array, sharpness: float = 1.0) -> Array:
+    """A parabola where |d| < 1 / sharpness, continued by lines of slope 1."""
+    size = np.abs(d)
+    return np.where(size * sharpness < 1, sharpness * d * d / 2, size - 0.5 / sharpness)
+
+
 @register("SmoothL1Loss")
 class SmoothL1LossLayer(LossLayer):
     """sum(outside * f(inside * (a - b))) / N, for bottoms a, b, [inside, [outside]].
@@ -44,9 +50,7 @@ class SmoothL1LossLayer(LossLayer):
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         d, _, outside = self._terms(bottom)
-        size, sharpness = np.abs(d), self._sharpness
-        f = np.where(size * sharpness < 1, sharpness * d * d / 2, size - 0.5 / sharpness)
-        top[0].overwrite()[...] = np.sum(outside * f, dtype=np.float64)
+        top[0].overwrite()[...] = np.sum(outside * smooth_l1(d, self._sharpness), dtype=np.float64)
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         d, inside, outside = self._terms(bottom)

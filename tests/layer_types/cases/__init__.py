@@ -14,10 +14,12 @@ from tests.layer_types.cases import (
     pooling,
     recurrent,
     shapes,
+    training,
 )
 from tests.layer_types.cases.case import Case
 
 __all__ = ["CASES", "Case"]
 
 _STOCK = elementwise, losses, normalization, pooling, recurrent, shapes
-CASES = [case for family in (*_STOCK, forks, more_forks, flow, opencv) for case in family.CASES]
+_FORKS = forks, more_forks, flow, opencv, training
+CASES = [case for family in (*_STOCK, *_FORKS) for case in family.CASES]

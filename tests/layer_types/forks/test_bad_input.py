@@ -148,8 +148,7 @@ def test_parameters_fix_the_number_of_channels(definition):
     ("type", "settings", "fork"),
     [
         ("MultiBoxLoss", "multibox_loss_param { num_classes: 2 }", "SSD"),
-        ("BoxAnnotatorOHEM", "box_annotator_ohem_param { roi_per_img: 8 }", "R-FCN"),
-        ("DenseImageData", 'dense_image_data_param { source: "list" }', "SegNet"),
+        ("RegionLoss", "region_loss_param { side: 13 }", "YOLO"),
     ],
 )
 def test_a_training_layer_stops_only_the_phase_that_has_it(type, settings, fork):
