@@ -13,7 +13,14 @@ from caffelite.errors import DataError, ShapeError, UsageError, located
 from caffelite.formats.files import StrPath, read_bytes
 from caffelite.formats.image_decoding import FORMATS, check_pixel_count, decode_rgb
 
-__all__ = ["decode_image", "decode_planes", "encode_image", "read_image", "resize"]
+__all__ = [
+    "decode_image",
+    "decode_planes",
+    "encode_image",
+    "read_image",
+    "resize",
+    "resize_nearest",
+]
 
 _JPEG_QUALITY = 95  # OpenCV's default.
 _FIXED_POINT_ONE = 2**11  # OpenCV resizes 8-bit images with weights of 11 bits.
@@ -98,6 +105,14 @@ def resize(
     sides = lines.take(columns[0], axis=1), lines.take(columns[1], axis=1)
     result = blend(*sides, np.repeat(across, channels), rows.reshape(2, -1), down[:, None])
     return result.astype(image.dtype, copy=False).reshape(height, width, *image.shape[2:])
+
+
+def resize_nearest(image: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+    """Like `cv2.resize` with INTER_NEAREST: it only picks pixels, so it suits a map of labels."""
+    check_resize(image, height, width)
+    for axis, new in enumerate((height, width)):
+        image = image.take((np.arange(new) * (1 / (new / image.shape[axis]))).astype(np.intp), axis)
+    return image
 
 
 def check_resize(image: NDArray[Any], height: int, width: int) -> None:

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from caffelite.core.blob import Blob
+from caffelite.core.kernel import Kernels
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
 from caffelite.core.storage import Array
@@ -98,7 +99,7 @@ class SoftmaxWithLossLayer(SoftmaxLossBase):
         "softmaxloss_param.weight_source": "Give weight_by_label_freqs and class_weighting in "
         "loss_param instead.",
     }
-    kernels = (gpu.LABELLED, simd.LOSS)
+    kernels: ClassVar[Kernels] = (gpu.LABELLED, simd.LOSS)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         super().configure(bottom, top)

@@ -20,6 +20,7 @@ declare_modules(
     "Softplus Softsign Sqrt Tan ThresholdedRelu",
     hed="AutoCrop SigmoidCrossEntropyLoss",
     interp="Interp",
+    label_map_data="DenseImageData ImageLabelmapData ImageSegData",
     label_specific_add="LabelSpecificAdd",
     margin_inner_product="MarginInnerProduct",
     mobile="ConvolutionDepthwise DepthwiseConvolution ReLU6",
@@ -46,17 +47,20 @@ register_unbuilt(
     "the SSD fork (weiliu89/caffe)",
     *("AnnotatedData", "DetectionEvaluate", "MultiBoxLoss", "VideoData"),
 )
-register_unbuilt("the SegNet fork (alexgkendall/caffe-segnet)", "DenseImageData")
 register_unbuilt(
     "the DeepLab and PSPNet forks (hszhao/PSPNet)",
-    *("AdaptiveBiasChannel", "BiasChannel", "DenseCRF", "DomainTransform", "ImageSegData"),
+    *(
+        "AdaptiveBiasChannel",
+        "BiasChannel",
+        "DenseCRF",
+        "DomainTransform",
+    ),
     *("MatRead", "MatWrite", "UniqueLabel"),
 )
 register_unbuilt(
     "the MobileNet-YOLO fork (eric612/MobileNet-YOLO)",
     *("RegionLoss", "SegmentationEvaluate", "YoloSeg", "Yolov3"),
 )
-register_unbuilt("the HED fork (s9xie/hed)", "ImageLabelmapData")
 register_unbuilt("PWC-Net and LiteFlowNet, which each mean another layer by it", "Warp")
 register_unbuilt(
     "OpenCV, which has it for ONNX, TensorFlow, Torch or Darknet models",

@@ -103,7 +103,8 @@ class MarginInnerProductLayer(UnitWeightsLayer):
         return max(settings.lambda_min, float(settings.base * decay))
 
     def _blend(self, with_margin: Array, plain: Array) -> Array:
-        return plain + (with_margin - plain) / (1 + self._lambda())
+        blend: Array = plain + (with_margin - plain) / (1 + self._lambda())
+        return blend
 
     def snapshot_state(self) -> dict[str, Array]:
         return {"passes": np.array(self._passes, np.int64)}

@@ -44,8 +44,8 @@ class UnitWeightsLayer(Layer):
         self.product.shape_tops(bottom[:1], top[:1])
 
     def row_lengths(self, weights: Array) -> Array:
-        lengths = np.sqrt(np.einsum("ij,ij->i", weights, weights) + self.eps)
-        return np.maximum(lengths, SHORTEST)[:, None]
+        lengths: Array = np.sqrt(np.einsum("ij,ij->i", weights, weights) + self.eps)
+        return lengths.clip(SHORTEST)[:, None]
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         weights = self.blobs[0].read()
