@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from caffelite.compile.arena import Arena
 from caffelite.compile.compiler import Ends, compile_graph
 from caffelite.compile.graph import Graph
+from caffelite.core import storage as storage_module
 from caffelite.core.blob import Blob
 from caffelite.core.locks import Guard
 from caffelite.core.step import WhenChanged
@@ -37,11 +38,20 @@ class Replay:
         self._recording: Recording | None = None
         self._has_revealed = False
         self._params: dict[Blob, tuple[Retained, Shape]] = {}
-        self._retain_params = WhenChanged(params, partial(_retain, params, self._params))
+        self._retain_params = partial(_retain, params, self._params)
+        self._retain_changed_params = WhenChanged(params, self._retain_params)
+        self._armed_at, self._may_hold_copies = 0, False
 
     def arm(self, recording: Recording) -> None:
-        """Before each pass. Copies of old parameter values are dropped here."""
-        self._retain_params()
+        """Before each pass. Copies of old parameter values are dropped here.
+
+        A copy that a mere look has caused is still right, and stays while the looks go on.
+        """
+        self._retain_changed_params()
+        has_looked = self._armed_at != storage_module.latest_watched_version
+        if self._may_hold_copies and not has_looked:
+            self._retain_params()
+        self._armed_at, self._may_hold_copies = storage_module.latest_watched_version, has_looked
         self._recording, self._has_revealed = recording, False
 
     def reveal(self, storage: Storage) -> None:

@@ -29,7 +29,7 @@ _LEAST_BYTES_TO_RELEASE = 2**20
 _guard = Guard()
 _versions = itertools.count(1)  # Shared, so a version also tells one Storage from another.
 _UNNUMBERED = -1  # A new version gets its number when it is asked for, which most never are.
-latest_watched_version = 0  # Of any Storage that `watch` was called on.
+latest_watched_version = 0  # Moves when a Storage that `watch` was called on may have changed.
 
 
 class Form(enum.IntEnum):
@@ -103,6 +103,15 @@ class Retained:
         self.storage = storage
 
 
+class Promise:
+    """A script's right to an array from `lend`, which it has not asked for yet."""
+
+    __slots__ = ("__weakref__", "storage")
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+
+
 class Storage:
     """A fixed number of values, zero at first, in up to three copies that convert lazily.
 
@@ -116,6 +125,7 @@ class Storage:
         "_buffers",
         "_fingerprint",
         "_lease",
+        "_promise",
         "_released",
         "_retained",
         "_swaps",
@@ -140,7 +150,8 @@ class Storage:
         self._valid: tuple[Copy, ...] = ()  # With none valid and none hidden, all values are zero.
         self._version, self._watched = 0, False
         self._lease: weakref.ref[Lease] | None = None
-        self._fingerprint: int | None = None
+        self._promise: weakref.ref[Promise] | None = None
+        self._fingerprint: int | None = None  # Of the host copy, at the present version.
         self._retained: weakref.ref[Retained] | None = None
 
     @property
@@ -231,6 +242,10 @@ class Storage:
         """Whether this copy can be read with no conversion."""
         return copy in self._valid
 
+    @property
+    def is_only_channels_last(self) -> bool:
+        return len(self._valid) == 1 and self._valid[0].form is Form.CHANNELS_LAST
+
     def release_pages(self, count: int, *, keeps_host: bool = False) -> None:
         """Give back host memory that holds none of the first `count` values."""
         with _guard.lock:
@@ -262,6 +277,7 @@ class Storage:
 
     def _take_new_version(self) -> None:
         global latest_watched_version
+        self._fingerprint = None
         if self._watched:
             latest_watched_version = self._version = next(_versions)
         else:
@@ -304,6 +320,7 @@ class Storage:
         return np.ndarray(shape, self.dtype, self._with_values(self._lend, HOST))
 
     def _lend(self, copy: Copy) -> Any:
+        global latest_watched_version
         if copy not in self._valid:
             self._refresh(copy)
         if self._retained is not None:
@@ -312,31 +329,50 @@ class Storage:
         if lease is None:
             lease = Lease(self._buffer(Form.HOST))
             self._lease = weakref.ref(lease)
-        self._take_new_version()
-        self._valid, self._fingerprint = (HOST,), None
+        if self._watched and self._fingerprint is not None:
+            latest_watched_version = next(_versions)  # `version` will tell if it was only a look.
+        else:
+            self._take_new_version()
+        self._valid = (HOST,)
         return lease
+
+    def promise(self) -> Promise:
+        """While the result lives, the values are not hidden. Unlike a lease, it costs nothing."""
+        promise = self._promise and self._promise()
+        if promise is None:
+            promise = Promise(self)
+            self._promise = weakref.ref(promise)
+        return promise
 
     @property
     def leased(self) -> bool:
         """Whether a script still holds an array from `lend`."""
         return self._lease is not None and self._lease() is not None
 
+    @property
+    def is_held(self) -> bool:
+        """Whether it is leased or promised."""
+        return self.leased or (self._promise is not None and self._promise() is not None)
+
     def _publish(self) -> None:
+        self._fingerprint = None
         if self.leased:
             if HOST not in self._valid:
                 self._refresh(HOST)
-            self._valid, self._fingerprint = (HOST,), None
+            self._valid = (HOST,)
         else:
             self._lease = None
 
     def _notice_script_writes(self) -> None:
         if self._lease is None or HOST not in self._valid:  # A step is writing another copy.
             return
-        seen = fingerprint(self._buffer(Form.HOST)) if self.leased else None
+        is_leased = self.leased
+        # Hashing weights is far cheaper than packing them again after the script's next look.
+        seen = fingerprint(self._buffer(Form.HOST)) if is_leased or self._watched else None
         if seen is None or seen != self._fingerprint:
             self._take_new_version()
             self._valid, self._fingerprint = (HOST,), seen
-        if seen is None:  # The lease has ended, and its last write is now accounted for.
+        if not is_leased:  # The lease has ended, and its last write is now accounted for.
             self._lease = None
 
     # Hidden values
@@ -347,10 +383,11 @@ class Storage:
         Returns False, and does nothing, if a script holds them.
         """
         with _guard.lock:
-            if self.leased:
+            if self.is_held:
                 return False
-            if not self._version:
+            if not self._version or self._lease is not None:
                 self._take_new_version()
+            self._fingerprint = None
             self._valid, self.compute, self._lease, self.was_read = (), compute, None, False
             # A step may still point to a buffer. Then it is that one that has to come back.
             self._released.update({form: _weakly(held) for form, held in self._buffers.items()})

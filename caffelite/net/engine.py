@@ -100,8 +100,12 @@ class Engine:
         self.replan()
 
     def _forward(self, first: int, last: int | None, keep: Collection[Blob]) -> None:
-        span, self._chains = self._span(first, last), None
+        self._chains = None
         is_observed = bool(self.before_forward or self.after_forward or self.debug_info)
+        if first == last and not (is_observed or self.precision.current) and len(self.nodes) > 1:
+            self.plan.forward_one(first)  # Scripts do this for each layer, so it is kept short.
+            return
+        span = self._span(first, last)
         if self.precision.current:
             self.precision.check(is_observed=is_observed, is_whole=span == self._everything)
         if is_observed:
@@ -117,7 +121,7 @@ class Engine:
     def _forward_observed(self, index: int) -> None:
         node = self.nodes[index]
         _notify(self.before_forward, index)
-        self.plan.forward(range(index, index + 1))
+        self.plan.forward_one(index)
         if self.debug_info:
             debug_info.log_forward(node, self.wiring.blob_names)
         _notify(self.after_forward, index)
@@ -147,7 +151,7 @@ class Engine:
         self.set_precision("float32")
         for index, node in enumerate(self.nodes):
             if node.bottom:
-                self.plan.forward(range(index, index + 1))
+                self.plan.forward_one(index)
 
     def _follow_reshapes(self, span: range) -> None:
         """A script may have reshaped a blob since forward; no kernel may see sizes that clash."""

@@ -24,6 +24,7 @@ from caffelite.net.engine import Callback, Engine
 from caffelite.net.forks import choose_fork
 from caffelite.net.input_watch import InputWatch
 from caffelite.net.pass_lock import PassLock
+from caffelite.net.results import views_of
 from caffelite.net.weights import Content, load_weights, save_weights, save_weights_hdf5
 from caffelite.proto import caffe_pb2
 from caffelite.proto.caffe_pb2 import NetParameter
@@ -120,6 +121,17 @@ class Net:
     def _names_of(self, blob_ids: list[int]) -> list[str]:
         return [self._blob_names[i] for i in blob_ids]
 
+    @cached_property
+    def _named_outputs(self) -> list[tuple[str, Blob]]:
+        return self._named(self._engine.wiring.output_ids)
+
+    @cached_property
+    def _named_tops(self) -> list[list[tuple[str, Blob]]]:
+        return [self._named(node.top_ids) for node in self._engine.nodes]
+
+    def _named(self, blob_ids: list[int]) -> list[tuple[str, Blob]]:
+        return [(self._blob_names[i], self._engine.wiring.blobs[i]) for i in blob_ids]
+
     # Passes
 
     def forward(
@@ -135,17 +147,23 @@ class Net:
         the next pass overwrites; once any thread but the main one has run the net, copies.
         """
         first, last = self._layer_range(start, end)
-        names = self.outputs if end is None else self._names_of(self._top_ids(last))
-        wanted = self._blobs_named(names, blobs)
+        wanted, keep = self._named_outputs if end is None else self._named_tops[last], []
+        if blobs is not None:
+            asked = self._blobs_named([], blobs)
+            wanted, keep = wanted + asked, [blob for _, blob in asked]
         with self._pass_lock.taken(wait=bool(inputs)):
             if inputs:
                 for blob, array in self._fitted(inputs, self._engine.input_names, "inputs"):
                     blob.overwrite()[...] = array
             else:
                 self._input_watch.check()
-            self._engine.forward(first, last, [blob for _, blob in wanted[len(names) :]])
-            copies = self._pass_lock.used_by_workers
-            results = {name: blob.read().copy() if copies else blob.data for name, blob in wanted}
+            self._engine.forward(first, last, keep)
+            if self._pass_lock.used_by_workers:
+                results = {name: blob.read().copy() for name, blob in wanted}
+            elif end is not None:
+                results = views_of(wanted)
+            else:
+                results = {name: blob.data for name, blob in wanted}
             self._input_watch.note_pass()
             return results
 
@@ -237,7 +255,7 @@ class Net:
     def _layer_range(self, lowest: str | None, highest: str | None) -> tuple[int, int]:
         first = 0 if lowest is None else self._layer_index(lowest)
         last = len(self._engine.nodes) - 1 if highest is None else self._layer_index(highest)
-        if self._engine.nodes and first > last:
+        if first > last and self._engine.nodes:
             raise UsageError(
                 f'start and end are the wrong way round: "{lowest}" is layer {first}, '
                 f'and "{highest}" is layer {last}'
@@ -245,10 +263,16 @@ class Net:
         return first, last
 
     def _layer_index(self, name: str) -> int:
-        if name not in self._layer_names:
+        try:
+            return self._layer_indices[name]
+        except (KeyError, TypeError):
             hint = suggestion(str(name), self._layer_names)
-            raise UsageError(f'the net has no layer called "{name}".{hint}')
-        return self._layer_names.index(name)
+            raise UsageError(f'the net has no layer called "{name}".{hint}') from None
+
+    @cached_property
+    def _layer_indices(self) -> dict[str, int]:
+        """Of the first layer of each name."""
+        return {name: index for index, name in reversed(list(enumerate(self._layer_names)))}
 
     def _blobs_named(self, names: list[str], more: Iterable[str] | None) -> list[tuple[str, Blob]]:
         try:

@@ -12,8 +12,12 @@ class PassLock:
     """A reentrant lock that a forked child finds open, and that knows if threads share the net."""
 
     def __init__(self) -> None:
-        self._lock, self._pid = threading.RLock(), os.getpid()
+        self._open()
         self.used_by_workers = False
+
+    def _open(self) -> None:
+        self._lock, self._pid = threading.RLock(), os.getpid()
+        self._main_thread = threading.main_thread().ident
 
     def taken(self, *, wait: bool = False) -> PassLock:
         """The lock, for a `with` to release.
@@ -21,13 +25,13 @@ class PassLock:
         Only a call that brings its own inputs can `wait`: another's are in the blobs by then.
         """
         if self._pid != os.getpid():
-            self._lock, self._pid = threading.RLock(), os.getpid()
+            self._open()
         if not self._lock.acquire(blocking=wait):
             raise UsageError(
                 "another thread is running this net. Give each thread a net of its own "
                 "(share_with saves the memory), or pass the inputs to forward() as keywords."
             )
-        if threading.get_ident() != threading.main_thread().ident:
+        if threading.get_ident() != self._main_thread:
             self.used_by_workers = True
         return self
 

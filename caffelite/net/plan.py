@@ -43,6 +43,9 @@ class Plan:
                 self._unbind(part)
         return chains
 
+    def forward_one(self, index: int) -> None:
+        self._chain(index, index + 1).forward()
+
     def parts(self, span: range) -> Iterator[Region | Chain]:
         """Each is reshaped when it is reached, since its shapes may depend on earlier values.
 

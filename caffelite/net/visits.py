@@ -19,7 +19,7 @@ class Visits:
         self._passes = 0
 
     def update(self, keep: Collection[Blob], hidden: Collection[Storage]) -> None:
-        """Before a pass, note the blobs to `keep`, the leased ones, and those that were read.
+        """Before a pass, note the blobs to `keep`, and those that a script holds or has read.
 
         `hidden` are those of the last pass. So looks from before the first pass do not count:
         scripts often print every shape then.
@@ -29,7 +29,7 @@ class Visits:
         stored = {blob.data_storage for blob in self._always_stored}
         for blob in self._blobs:
             storage = blob.data_storage
-            is_wanted = blob in keep or storage.leased or (storage.was_read and storage in watched)
+            is_wanted = blob in keep or storage.is_held or (storage.was_read and storage in watched)
             if is_wanted and storage not in stored:
                 self.recent[blob] = self._passes
         if self._keeps_changing():

@@ -171,11 +171,12 @@ class RandomScript:
 
     def __init__(self, net, seed, training):
         self.net, self.rng, self.training = net, np.random.default_rng(seed), training
-        self.seen, self.views = [], []
+        self.seen, self.views, self.results = [], [], []
 
     def run(self, steps):
         actions = [self.forward] * 7 + [self.read] * 3 + [self.write, self.keep, self.keep]
         actions += [self.use_view] * 3 + [self.drop, self.resize, self.partial, self.surgery]
+        actions += [self.layer_by_layer, self.look_at_parameters, self.use_results]
         actions += [self.backward] * 3 if self.training else [self.interrupt, self.idle]
         self.forward()
         for _ in range(steps):
@@ -226,6 +227,25 @@ class RandomScript:
         first, last = sorted(self.rng.integers(len(names), size=2))
         for name, array in self.net.forward(start=names[first], end=names[last]).items():
             self._note(f"partial output {name}", array)
+
+    def layer_by_layer(self):
+        """Some of the results are kept, to be looked into only later."""
+        for name in self.net.layer_dict:
+            results = self.net.forward(start=name, end=name)
+            if self.rng.random() < 0.2:
+                self.results.append(results)
+
+    def use_results(self):
+        for name, view in self.results.pop().items() if self.results else ():
+            self._note(f"old result {name}", view)
+            view *= self._pick([1.0, 0.5])
+
+    def look_at_parameters(self):
+        """Between several passes, so that the net learns that the looks change nothing."""
+        for _ in range(self.rng.integers(1, 4)):
+            self.net.forward()
+            for blobs in self.net.params.values():
+                self._note("parameter shapes", [blob.data.ndim for blob in blobs])
 
     def backward(self):
         self.forward()
@@ -280,6 +300,7 @@ class RandomScript:
     def _reshape_an_input(self):
         # What a view of the old shape shows beyond the new one is left over, and may differ.
         self.views = [(name, view) for name, view in self.views if name.startswith("parameter")]
+        self.results.clear()
         name = self._pick(self.net.inputs)
         blob = self.net.blobs[name]
         batch = blob.shape[0] if len(self.net.inputs) > 1 else self.rng.integers(1, 4)
