@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -14,7 +15,7 @@ from caffelite.data.prefetch import decode_all
 from caffelite.data.transform import Pixels, Samples, dimensions
 from caffelite.errors import CaffeliteError, DataError
 from caffelite.formats.images import decode_image, decode_planes
-from caffelite.proto.caffe_pb2 import Datum
+from caffelite.proto.caffe_pb2 import AnnotatedDatum, Datum
 
 
 def record_name(source: str, key: bytes) -> str:
@@ -44,14 +45,45 @@ def _parse(
     value: bytes, name: Callable[[int], str], index: int
 ) -> tuple[Pixels, Shape, int | None]:
     """Pixels, shape and label. An encoded image has no shape yet."""
+    datum = parse_datum(value, name(index))
+    if datum.encoded:
+        return datum.data, (), label_of(datum)
+    shape = datum.channels, datum.height, datum.width
+    return _pixels(datum, name(index)), shape, label_of(datum)
+
+
+def parse_datum(value: bytes, name: str) -> Datum:
     try:
         datum = Datum.FromString(value)
     except DecodeError as error:
-        raise DataError(f"{name(index)} {_why_no_datum(value)}") from error
-    label = datum.label if datum.HasField("label") else None
-    if datum.encoded:
-        return datum.data, (), label
-    return _pixels(datum, name(index)), (datum.channels, datum.height, datum.width), label
+        raise DataError(f"{name} {_why_no_datum(value)}") from error
+    if not (datum.encoded or datum.channels):
+        with suppress(DecodeError):
+            if AnnotatedDatum.FromString(value).HasField("datum"):
+                raise DataError(f"{name} is an AnnotatedDatum; read it with an AnnotatedData layer")
+    return datum
+
+
+def label_of(datum: Datum) -> int | None:
+    return datum.label if datum.HasField("label") else None
+
+
+def picture_of(datum: Datum, color: bool | None, name: str) -> Array:
+    """Height x width x channels. `color` applies to an encoded image."""
+    if not datum.encoded:
+        shape = datum.channels, datum.height, datum.width
+        return sample_array(_pixels(datum, name), shape).transpose(1, 2, 0)
+    with faults_of(name):
+        return decode_image(datum.data, color, name)
+
+
+@contextmanager
+def faults_of(name: str) -> Iterator[None]:
+    """Put a record's name before an error about it."""
+    try:
+        yield
+    except CaffeliteError as error:
+        raise type(error)(f"{name}: {error}") from error
 
 
 def _why_no_datum(value: bytes) -> str:
@@ -80,11 +112,8 @@ def _pixels(datum: Datum, name: str) -> Pixels:
 
 def _decode_in_place(samples: Samples, indices: list[int], color: bool | None) -> None:
     def decode(index: int) -> Array:
-        try:
-            content = bytes(samples.pixels[index])
-            return decode_planes(content, color, samples.name(index))
-        except CaffeliteError as error:
-            raise type(error)(f"{samples.name(index)}: {error}") from error
+        with faults_of(name := samples.name(index)):
+            return decode_planes(bytes(samples.pixels[index]), color, name)
 
     for index, image in zip(indices, decode_all(decode, indices), strict=True):
         samples.pixels[index], samples.shapes[index] = image, image.shape

@@ -27,6 +27,14 @@ class Samples(NamedTuple):
     shapes: list[Shape]  # Channels, height and width.
     name: Callable[[int], str]  # How a message refers to the sample at an index.
 
+    @classmethod
+    def of_planes(cls, images: Sequence[Array], name: Callable[[int], str]) -> Samples:
+        return cls([*images], [image.shape for image in images], name)
+
+
+def channels_first(image: Array) -> Array:
+    return np.ascontiguousarray(image.transpose(2, 0, 1))
+
 
 def dimensions(shape: Sequence[int]) -> str:
     return " x ".join(map(str, shape))
@@ -74,6 +82,17 @@ class Mean:
         )
 
 
+def _crop_of(param: TransformationParameter) -> tuple[int, int] | None:
+    if not (param.crop_h or param.crop_w):
+        return (param.crop_size, param.crop_size) if param.crop_size else None
+    if param.crop_size or not (param.crop_h and param.crop_w):
+        raise DefinitionError(
+            f"crop_h is {param.crop_h}, crop_w is {param.crop_w} and crop_size is "
+            f"{param.crop_size}; set the first two, or the last"
+        )
+    return param.crop_h, param.crop_w
+
+
 class Transform:
     """(pixel - mean) * scale of a crop, which is random in training and central otherwise.
 
@@ -86,22 +105,29 @@ class Transform:
     ) -> None:
         if not math.isfinite(param.scale):
             raise DefinitionError(f"scale must be a finite number, not {param.scale}")
-        self._mean, self._dtype = Mean(param, dtype), dtype
-        self._scale, self._crop, self._mirror = param.scale, param.crop_size, param.mirror
-        self._random_crop = training and self._crop > 0
+        self.mean, self._dtype, self.crop = Mean(param, dtype), dtype, _crop_of(param)
+        self._scale, self._mirror = param.scale, param.mirror
+        self._random_crop = training and self.crop is not None
 
     def apply(self, samples: Samples, deal: Deal) -> Array | Pending:
-        """The batch waits for the net in whichever form is smaller. Usually that is as bytes."""
+        return self.cut(samples, self.windows(samples, deal))
+
+    def windows(self, samples: Samples, deal: Deal) -> Array:
+        """For each sample: its height and width, its crop's top and left, and 1 to mirror it."""
         distinct = dict.fromkeys(samples.shapes)
         for shape in distinct:
             self._check_fit(samples, shape)
-        channels, height, width = samples.shapes[0]
-        shape = (deal.size, channels, self._crop or height, self._crop or width)
-        require_blob_shape(shape, "a batch")
         windows = np.zeros((deal.size, 5), np.int64)
-        windows[:, :2] = (height, width) if len(distinct) == 1 else np.array(samples.shapes)[:, 1:]
+        windows[:, :2] = np.array(samples.shapes if len(distinct) > 1 else [*distinct])[:, 1:]
         self._place(windows, deal)
-        mean = self._mean.for_channels(channels)
+        return windows
+
+    def cut(self, samples: Samples, windows: Array) -> Array | Pending:
+        """The batch waits for the net in whichever form is smaller. Usually that is as bytes."""
+        channels, *size = samples.shapes[0]
+        shape = (len(windows), channels, *(self.crop or size))
+        require_blob_shape(shape, "a batch")
+        mean = self.mean.for_channels(channels)
         pending = Pending(shape, partial(transform, samples.pixels, windows, mean, self._scale))
         stored = channels * np.dot(windows[:, 0], windows[:, 1])
         if stored <= math.prod(shape) * self._dtype.itemsize:
@@ -112,12 +138,12 @@ class Transform:
 
     def _place(self, windows: Array, deal: Deal) -> None:
         """Fill in top, left and mirror, given height and width."""
-        if self._crop:
-            windows[:, 2:4] = (windows[:, :2] - self._crop) // 2
+        if self.crop:
+            windows[:, 2:4] = (windows[:, :2] - self.crop) // 2
         if self._random_crop or self._mirror:
             draws = deal.uniform(3)
             if self._random_crop:
-                windows[:, 2:4] = draws[:, :2] * (windows[:, :2] - self._crop + 1)
+                windows[:, 2:4] = draws[:, :2] * (windows[:, :2] + 1 - self.crop)
             if self._mirror:
                 windows[:, 4] = draws[:, 2] < 0.5
 
@@ -127,7 +153,7 @@ class Transform:
             raise ShapeError(f"{name} is {dimensions(shape)}, but {fault}")
 
     def _misfit(self, samples: Samples, shape: Shape) -> str | None:
-        first, mean = samples.shapes[0], self._mean
+        first, mean = samples.shapes[0], self.mean
         if mean.is_image and shape != mean.values.shape:
             return (
                 f"{mean.name} is {dimensions(mean.values.shape)}. It must have the size of the "
@@ -135,12 +161,13 @@ class Transform:
             )
         if not mean.is_image and len(mean.values) not in (1, shape[0]):
             return f"mean_value is given for {len(mean.values)} channels"
-        if self._crop > min(shape[1:]):
-            return f"crop_size is {self._crop}"
+        if (crop := self.crop) and (crop[0] > shape[1] or crop[1] > shape[2]):
+            is_square = crop[0] == crop[1]
+            return f"crop_size is {crop[0]}" if is_square else f"the crop is {dimensions(crop)}"
         if shape[0] != first[0]:
             advice = "For encoded images, set force_color or force_gray in transform_param."
-        elif shape != first and not self._crop:
-            advice = "Resize the images, or set crop_size, or batch_size: 1."
+        elif shape != first and not self.crop:
+            advice = "Resize the images, or set resize_param, crop_size or batch_size: 1."
         else:
             return None
         return f"{samples.name(0)} in the same batch is {dimensions(first)}. {advice}"

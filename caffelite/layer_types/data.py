@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,8 @@ from caffelite.core.blob import real_array
 from caffelite.core.layer import Blobs, Layer, Phase, describe
 from caffelite.core.registry import register
 from caffelite.core.storage import Array, Shape
+from caffelite.data import augmentation
+from caffelite.data.augmentation import Augmentation
 from caffelite.data.hdf5_source import Hdf5Source
 from caffelite.data.image_sources import DatumSource, ImageFileSource
 from caffelite.data.order import Batch, Deal, Pending, Source, stored_count
@@ -114,18 +116,29 @@ class _FileFeedLayer(_FeedLayer):
 class DataLayer(_FileFeedLayer):
     """Images (N, C, H, W) and labels (N) from the Datums of an LMDB or a LevelDB, in key order.
 
-    data = (pixel - mean) * scale, cropped and mirrored as `transform_param` says. The label top is
-    optional. With `cursor: SHUFFLING`, each epoch has an order of its own.
+    data = (pixel - mean) * scale, augmented, cropped and mirrored as `transform_param` says. The
+    label top is optional. With `cursor: SHUFFLING`, each epoch has an order of its own.
     """
 
     num_tops = (1, 2)
     shapes_depend_on_values = True
-    reads_settings = ("transform_param", "data_param.cursor")
+    reads_settings: ClassVar[tuple[str, ...]] = (
+        "transform_param",
+        "data_param.cursor",
+        *augmentation.SETTINGS,
+    )
+    _watches_labels = False
 
     def _settings(self) -> Any:
         return self.param.data_param
 
     def _open_source(self) -> Source:
+        settings, changes = self.param.data_param, Augmentation(self.param.transform_param)
+        self._source = DatumSource(settings, changes, self._transform(), self._forced_color())
+        self._watches_labels = 1 in self.scored_tops
+        return self._source
+
+    def _forced_color(self) -> bool | None:
         transform = self.param.transform_param
         if transform.force_color and transform.force_gray:
             raise DefinitionError("transform_param has force_color and force_gray; keep one")
@@ -135,10 +148,7 @@ class DataLayer(_FileFeedLayer):
                 "transform_param",
                 describe(self.param),
             )
-        color = transform.force_color if transform.force_color or transform.force_gray else None
-        self._source = DatumSource(self.param.data_param, self._transform(), color)
-        self._watches_labels = 1 in self.scored_tops
-        return self._source
+        return transform.force_color if transform.force_color or transform.force_gray else None
 
     def _batch(self, deal: Deal) -> Batch:
         batch = super()._batch(deal)
@@ -156,13 +166,14 @@ class DataLayer(_FileFeedLayer):
 class ImageDataLayer(_FileFeedLayer):
     """Images (N, C, H, W), in BGR order, and labels from a list of lines `path label...`.
 
-    data = (pixel - mean) * scale, after resizing, cropping and mirroring. The labels are (N) for
-    one number on each line and (N, K) for K of them; their top is optional.
+    data = (pixel - mean) * scale, after resizing, augmenting, cropping and mirroring. The labels
+    are (N) for one number on each line and (N, K) for K of them; their top is optional.
     """
 
     num_tops = (1, 2)
     shapes_depend_on_values = True
-    reads_settings = ("transform_param", "data_param")  # The second for `prefetch`.
+    # `data_param` is for `prefetch`.
+    reads_settings = ("transform_param", "data_param", *augmentation.SETTINGS)
 
     def _settings(self) -> Any:
         return self.param.image_data_param
@@ -175,7 +186,7 @@ class ImageDataLayer(_FileFeedLayer):
                 "image_data_param",
                 describe(self.param),
             )
-        return ImageFileSource(settings, self._transform())
+        return ImageFileSource(settings, Augmentation(transform), self._transform())
 
 
 @register("WindowData")

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from caffelite.errors import DefinitionError, suggestion
 from caffelite.logs import logger
 from caffelite.proto.caffe_pb2 import SolverParameter
+from caffelite.solvers.detection import AP_VERSIONS
 from caffelite.solvers.rates import POLICIES, warm_up_of
 from caffelite.solvers.update import HISTORIES
 
@@ -41,7 +42,13 @@ _POLICIES_THAT_NEED = {
 
 def check(param: SolverParameter) -> None:
     """Raise a DefinitionError for the first setting that cannot work."""
-    for faults in (_number_faults, _rule_faults, _policy_faults, _monitor_faults):
+    for faults in (
+        _number_faults,
+        _rule_faults,
+        _evaluation_faults,
+        _policy_faults,
+        _monitor_faults,
+    ):
         for fault in faults(param):
             raise DefinitionError(fault)
 
@@ -85,6 +92,13 @@ def _rule_faults(param: SolverParameter) -> Iterator[str]:
             yield f"{rule} needs {field} from 0 to below 1, not {getattr(param, field):g}"
     if rule not in ("SGD", "Nesterov") and param.delta <= 0:
         yield f"{rule} would divide by zero: delta must be above 0, not {param.delta:g}"
+
+
+def _evaluation_faults(param: SolverParameter) -> Iterator[str]:
+    if param.eval_type not in (kinds := ("classification", "detection")):
+        yield _unknown("eval_type", param.eval_type, kinds)
+    if param.eval_type == "detection" and param.ap_version not in AP_VERSIONS:
+        yield _unknown("ap_version", param.ap_version, AP_VERSIONS)
 
 
 def _policy_faults(param: SolverParameter) -> Iterator[str]:
@@ -154,5 +168,5 @@ def _other_doubts(param: SolverParameter) -> Iterator[str]:
         yield "test_iter is set but test_interval is not, so the solver runs no tests."
     if param.test_interval and not param.test_iter:
         yield "test_interval is set but test_iter is not, so the solver runs no tests."
-    if param.eval_type != "classification":
-        yield f'eval_type "{param.eval_type}" is not supported; tests report means of outputs.'
+    if param.eval_type != "detection" and param.HasField("ap_version"):
+        yield 'ap_version has no effect without eval_type: "detection".'

@@ -12,6 +12,7 @@ from caffelite.net import Net
 from caffelite.net.net import engine_of
 from caffelite.proto.caffe_pb2 import SolverParameter
 from caffelite.solvers import scores
+from caffelite.solvers.detection import DetectionEvaluation
 from caffelite.solvers.ranks import Ranks
 
 Means = dict[str, Array]
@@ -54,7 +55,8 @@ class Tests:
     def _evaluate(self, index: int, iteration: int, wants_stop: Callable[[], bool]) -> Means:
         net = self.nets[index]
         logger.info("Iteration %d, Testing net (#%d)", iteration, index)
-        evaluation = scores.Evaluation(net)
+        detects = self._param.eval_type == "detection"
+        evaluation = DetectionEvaluation(net, self._param) if detects else scores.Evaluation(net)
         for _ in range(self._param.test_iter[index]):
             if wants_stop():
                 return {}

@@ -1,7 +1,10 @@
-"""Box decoding and non-maximum suppression. A box is (x1, y1, x2, y2), in float64."""
+"""The box arithmetic of all detection layers: coding, overlap, matching, mining and suppression.
+
+A box is (x1, y1, x2, y2), in float64. Results are new arrays.
+"""
 
 from cython cimport floating
-from libc.math cimport exp
+from libc.math cimport INFINITY, exp
 
 import numpy as np
 
@@ -11,6 +14,18 @@ cpdef enum Coding:  # The numbers of PriorBoxParameter.CodeType.
     CORNER = 1
     CENTER_SIZE = 2
     CORNER_SIZE = 3
+
+cdef double LEAST_OVERLAP = 1e-6  # Boxes that overlap no more than this never match.
+
+cdef struct Box:
+    double x1, y1, x2, y2, area
+
+cdef struct Candidate:
+    double score
+    int64_t index
+
+
+# Coding
 
 
 def decode(
@@ -60,12 +75,189 @@ cdef inline void decode_box(
             box[low], box[high] = prior[low] + size * d[low], prior[high] + size * d[high]
 
 
-cdef struct Candidate:
-    double score
-    int64_t index
+def encode(boxes, priors, Coding coding):
+    """The offsets (K, 4) of which `decode`, without variances, makes these boxes (K, 4)."""
+    boxes, priors = rows_of(boxes), rows_of(priors)
+    if len(boxes) != len(priors):
+        raise ShapeError(f"{len(boxes)} boxes need as many priors, not {len(priors)}")
+    if coding == CORNER:
+        return boxes - priors
+    sizes = priors[:, 2:] - priors[:, :2]
+    shifts = (boxes - priors) / np.tile(sizes, 2)
+    if coding == CORNER_SIZE:
+        return shifts
+    growth = np.log((boxes[:, 2:] - boxes[:, :2]) / sizes)
+    return np.hstack([(shifts[:, :2] + shifts[:, 2:]) / 2, growth])
 
-cdef struct Box:
-    double x1, y1, x2, y2, area
+
+def within(boxes, window):
+    """Boxes (K, 4) as fractions of a window, which is a box too. They are not clipped."""
+    x1, y1, x2, y2 = window
+    return (rows_of(boxes) - (x1, y1, x1, y1)) / (x2 - x1, y2 - y1, x2 - x1, y2 - y1)
+
+
+cdef rows_of(boxes):
+    rows = np.ascontiguousarray(boxes, np.float64)
+    if rows.ndim != 2 or rows.shape[1] != 4:
+        raise ShapeError(f"boxes must have shape (K, 4), not {rows.shape}")
+    return rows
+
+
+# Overlap
+
+
+def areas(boxes):
+    """Of boxes (K, 4). One that is turned inside out has none."""
+    boxes = rows_of(boxes)
+    return np.maximum(boxes[:, 2:] - boxes[:, :2], 0).prod(axis=1)
+
+
+def intersections(first, second):
+    """The area (A, B) that each of the boxes (A, 4) has in common with each of (B, 4)."""
+    return tabulate(common_area, rows_of(first), rows_of(second), 0)
+
+
+def overlaps(first, second, double pixel=0):
+    """Likewise the intersection over union, with `pixel` added to every width and height."""
+    return tabulate(overlap, rows_of(first), rows_of(second), pixel)
+
+
+ctypedef double (*measure_fn)(Box a, Box b) noexcept nogil
+
+
+cdef tabulate(
+    measure_fn measure, const double[:, ::1] first, const double[:, ::1] second, double pixel
+):
+    result = np.empty((first.shape[0], second.shape[0]))
+    cdef double[:, ::1] table = result
+    cdef Py_ssize_t a, b
+    for a in range(first.shape[0]):
+        for b in range(second.shape[0]):
+            table[a, b] = measure(make_box(&first[a, 0], pixel), make_box(&second[b, 0], pixel))
+    return result
+
+
+cdef inline Box make_box(const double *corners, double pixel) noexcept nogil:
+    cdef double x2 = corners[2] + pixel, y2 = corners[3] + pixel
+    return Box(corners[0], corners[1], x2, y2, (x2 - corners[0]) * (y2 - corners[1]))
+
+
+cdef inline double common_area(Box a, Box b) noexcept nogil:
+    cdef double width = min(a.x2, b.x2) - max(a.x1, b.x1)
+    cdef double height = min(a.y2, b.y2) - max(a.y1, b.y1)
+    return width * height if (width > 0) & (height > 0) else 0
+
+
+cdef inline double overlap(Box a, Box b) noexcept nogil:
+    cdef double common = common_area(a, b)
+    return common / (a.area + b.area - common) if common > 0 else 0
+
+
+# Matching and mining
+
+
+def match(priors, truths, double min_overlap):
+    """Give each of the priors (P, 4) at most one of the truths (G, 4), as SSD does.
+
+    First the free prior and the free truth that overlap most are paired, again and again. Then each
+    prior that is still free takes its best truth, if they overlap by `min_overlap` or more. No pair
+    has an overlap of 1e-6 or less, or NaN. Ties go to the lower prior, then to the lower truth.
+
+    Returns each prior's truth, or -1, and its greatest overlap with any truth.
+    """
+    cdef const double[:, ::1] prior_rows = rows_of(priors), truth_rows = rows_of(truths)
+    cdef Py_ssize_t p, count = prior_rows.shape[0]
+    matches, greatest = np.full(count, -1, np.int64), np.zeros(count)
+    cdef int64_t[::1] truth_of = matches, nearest = matches.copy()
+    cdef double[::1] greatest_of = greatest
+    cdef Candidate[::1] wishes = np.zeros(truth_rows.shape[0], "f8,i8")
+    with nogil:
+        find_nearest(prior_rows, truth_rows, nearest, greatest_of, wishes)
+        pair_off(prior_rows, truth_rows, wishes, truth_of)
+        for p in range(count):
+            if truth_of[p] < 0 and greatest_of[p] >= min_overlap:
+                truth_of[p] = nearest[p]
+    return matches, greatest
+
+
+cdef void find_nearest(
+    const double[:, ::1] priors,
+    const double[:, ::1] truths,
+    int64_t[::1] nearest,
+    double[::1] greatest,
+    Candidate[::1] wishes,
+) noexcept nogil:
+    """Each prior's best truth, and each truth's best prior, which is its wish. All start at 0."""
+    cdef Py_ssize_t p, g
+    cdef double score
+    for g in range(truths.shape[0]):
+        for p in range(priors.shape[0]):
+            score = overlap(make_box(&priors[p, 0], 0), make_box(&truths[g, 0], 0))
+            if score > LEAST_OVERLAP:
+                if score > greatest[p]:
+                    greatest[p], nearest[p] = score, g
+                if score > wishes[g].score:
+                    wishes[g] = Candidate(score, p)
+
+
+cdef void pair_off(
+    const double[:, ::1] priors,
+    const double[:, ::1] truths,
+    Candidate[::1] wishes,
+    int64_t[::1] truth_of,
+) noexcept nogil:
+    """Grant the strongest wish. Only a truth whose prior has gone meanwhile has to look again."""
+    cdef Py_ssize_t g, first
+    while wishes.shape[0]:
+        first = 0
+        for g in range(1, wishes.shape[0]):
+            if precedes(wishes[g], wishes[first]):
+                first = g
+        if wishes[first].score <= LEAST_OVERLAP:
+            return
+        if truth_of[wishes[first].index] < 0:
+            truth_of[wishes[first].index] = first
+            wishes[first].score = 0
+        else:
+            wishes[first] = best_free_prior(priors, make_box(&truths[first, 0], 0), truth_of)
+
+
+cdef Candidate best_free_prior(
+    const double[:, ::1] priors, Box truth, const int64_t[::1] truth_of
+) noexcept nogil:
+    cdef Candidate best = Candidate(0, 0)
+    cdef Py_ssize_t p
+    cdef double score
+    for p in range(priors.shape[0]):
+        score = overlap(make_box(&priors[p, 0], 0), truth)
+        if score > best.score and truth_of[p] < 0:
+            best = Candidate(score, p)
+    return best
+
+
+def mine(const floating[::1] losses not None, int64_t count):
+    """The indices of at most `count` of the highest losses, in that order, ties in rising index.
+
+    Minus infinity and NaN are never taken.
+    """
+    cdef Candidate[::1] heap = np.empty(losses.shape[0] + 1, "f8,i8")
+    result = np.empty(max(min(count, losses.shape[0]), 0), np.int64)
+    cdef int64_t[::1] hardest = result
+    cdef int64_t size = 0, found = 0, i
+    with nogil:
+        for i in range(losses.shape[0]):
+            if losses[i] > -INFINITY:
+                heap[size] = Candidate(losses[i], i)
+                size += 1
+        make_heap(&heap[0], size)
+        while size and found < hardest.shape[0]:
+            hardest[found] = pop(&heap[0], &size)
+            found += 1
+    return result[:found]
+
+
+# Suppression
+
 
 cdef struct SuppressionJob:
     const void *scores
@@ -134,16 +326,12 @@ cdef void suppress_class(const void *arguments, int64_t label, void *scratch) no
     # A heap, not a sort: most candidates are never visited.
     cdef Candidate *heap = <Candidate *>scratch
     cdef Box *kept = <Box *>(heap + job.count)
-    cdef int64_t size = gather_candidates(job, label, heap), found = 0, index, i
+    cdef int64_t size = gather_candidates(job, label, heap), found = 0, index
     cdef int64_t unvisited = max(size - job.top_k, 0), variant = label if job.variants > 1 else 0
     cdef double threshold = job.max_overlap
-    for i in range(size // 2 - 1, -1, -1):
-        sift_down(heap, size, i)
+    make_heap(heap, size)
     while size > unvisited and found < job.limit:
-        index = heap[0].index
-        size -= 1
-        heap[0] = heap[size]
-        sift_down(heap, size, 0)
+        index = pop(heap, &size)
         kept[found] = make_box(job.boxes + (index * job.variants + variant) * 4, job.pixel)
         if not overlaps_any(kept[found], kept, found, threshold):
             job.kept[label * job.limit + found] = index
@@ -169,6 +357,24 @@ cdef int64_t gather_candidates(
     return size
 
 
+cdef inline bint overlaps_any(
+    Box box, const Box *others, int64_t count, double threshold
+) noexcept nogil:
+    cdef double width, height, common
+    cdef int64_t i
+    for i in range(count):
+        width = min(box.x2, others[i].x2) - max(box.x1, others[i].x1)
+        height = min(box.y2, others[i].y2) - max(box.y1, others[i].y1)
+        common = width * height
+        # One branch, rarely taken, instead of three that cannot be predicted.
+        if (width > 0) & (height > 0) & (common > threshold * (box.area + others[i].area - common)):
+            return True
+    return False
+
+
+# A heap of candidates, with the best on top
+
+
 cdef inline bint precedes(Candidate a, Candidate b) noexcept nogil:
     return (a.score > b.score) | ((a.score == b.score) & (a.index < b.index))
 
@@ -186,21 +392,15 @@ cdef inline void sift_down(Candidate *heap, int64_t size, int64_t at) noexcept n
     heap[at] = sinking
 
 
-cdef inline Box make_box(const double *corners, double pixel) noexcept nogil:
-    cdef double x2 = corners[2] + pixel, y2 = corners[3] + pixel
-    return Box(corners[0], corners[1], x2, y2, (x2 - corners[0]) * (y2 - corners[1]))
-
-
-cdef inline bint overlaps_any(
-    Box box, const Box *others, int64_t count, double threshold
-) noexcept nogil:
-    cdef double width, height, common
+cdef inline void make_heap(Candidate *heap, int64_t size) noexcept nogil:
     cdef int64_t i
-    for i in range(count):
-        width = min(box.x2, others[i].x2) - max(box.x1, others[i].x1)
-        height = min(box.y2, others[i].y2) - max(box.y1, others[i].y1)
-        common = width * height
-        # One branch, rarely taken, instead of three that cannot be predicted.
-        if (width > 0) & (height > 0) & (common > threshold * (box.area + others[i].area - common)):
-            return True
-    return False
+    for i in range(size // 2 - 1, -1, -1):
+        sift_down(heap, size, i)
+
+
+cdef inline int64_t pop(Candidate *heap, int64_t *size) noexcept nogil:
+    cdef int64_t index = heap[0].index
+    size[0] -= 1
+    heap[0] = heap[size[0]]
+    sift_down(heap, size[0], 0)
+    return index

@@ -105,7 +105,9 @@ def test_mean_values_come_before_the_scale(dtype, means):
         ("scale: inf", DefinitionError, "scale must be a finite number"),
         ("crop_size: 7", ShapeError, '"00000000" of "db" is 3 x 6 x 7, but crop_size is 7'),
         ("force_color: true force_gray: true", DefinitionError, "keep one"),
-        ("crop_h: 3", DefinitionError, "crop_h comes from a fork"),
+        ("crop_h: 3", DefinitionError, "crop_h is 3, crop_w is 0"),
+        ("crop_h: 3 crop_w: 99", ShapeError, "the crop is 3 x 99"),
+        ("expand_param { prob: 1 }", DefinitionError, "expand_param comes from a fork"),
     ],
 )
 def test_settings_that_do_not_fit_are_refused_at_once(settings, error, message):

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from tests.data import helpers
+from tests.data import test_annotated_data as annotated
+from tests.data.test_augmentation import RANDOM
 from tests.small_nets import layer
 
 _CROP = "crop_size: 4 mirror: true"
@@ -12,6 +14,10 @@ FEEDS = {
     "lmdb": helpers.feed("lmdb", 3, "rand_skip: 2", f'{_CROP} mean_file: "mean.binaryproto"'),
     "leveldb": helpers.feed("leveldb", 3, "", "mean_value: [1, 2, 3]").replace('"db"', '"level"'),
     "images": helpers.feed("images", 2, "new_height: 5 new_width: 9", _CROP, shuffle=True),
+    "augmented": helpers.feed("lmdb", 2, "", RANDOM),
+    "annotated": annotated.feed(
+        2, f"{RANDOM} {annotated.EXPAND} emit_constraint {{ }}", annotated.SAMPLER
+    ).replace('"db"', '"boxes"'),
     "windows": helpers.feed("windows", 4, "context_pad: 1 fg_fraction: 0.5", _CROP),
     "hdf5": helpers.feed("hdf5", 3, shuffle=True),
     "memory": layer("MemoryData", "", "data label", _MEMORY)
@@ -21,6 +27,7 @@ FEEDS = {
 FILES = {
     "lmdb": ["db/data.mdb", "mean.binaryproto"],
     "images": ["list.txt", "0.png"],
+    "annotated": ["boxes/data.mdb"],
     "windows": ["windows.txt"],
     "hdf5": ["h5.txt", "0.h5"],
 }
@@ -29,6 +36,7 @@ FILES = {
 def write_files():
     helpers.write_database(helpers.numbered(5))
     helpers.write_database(helpers.numbered(5), "leveldb", "level")
+    helpers.write_database([annotated.record(), annotated.record(encoded=False)], name="boxes")
     helpers.write_mean(helpers.picture(9).astype(float))
     helpers.write_images(3)
     helpers.write_hdf5(2, 3)

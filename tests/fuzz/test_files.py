@@ -134,7 +134,9 @@ def data_file_trial(rng):
     kind = rng.choice(sorted(feeds.FILES))
     path = rng.choice(feeds.FILES[kind])
     with replaced(path, change):
-        data.take(caffelite.Net(feeds.FEEDS[kind], caffelite.TRAIN), 2)
+        net = caffelite.Net(feeds.FEEDS[kind], caffelite.TRAIN)
+        net.forward()
+        net.forward()
 
 
 def image_trial(rng):

@@ -1,11 +1,22 @@
-"""Box decoding and suppression against their definitions."""
+"""The box arithmetic against their definitions."""
 
 import math
 
 import numpy as np
 import pytest
 
-from caffelite._kernels.boxes import Coding, decode, suppress
+from caffelite._kernels.boxes import (
+    Coding,
+    areas,
+    decode,
+    encode,
+    intersections,
+    match,
+    mine,
+    overlaps,
+    suppress,
+    within,
+)
 from caffelite.errors import CaffeliteError
 
 
@@ -114,3 +125,73 @@ def test_no_boxes():
 def test_arrays_that_do_not_fit_are_refused(call):
     with pytest.raises(CaffeliteError):
         call()
+
+
+def naive_match(priors, truths, min_overlap):
+    table = {
+        (p, g): value
+        for p, g in np.ndindex(len(priors), len(truths))
+        if (value := overlap(priors[p], truths[g], 0)) > 1e-6
+    }
+    matches, free = [-1] * len(priors), dict(table)
+    while free:
+        prior, truth = max(free, key=free.get)
+        matches[prior] = truth
+        free = {
+            pair: value for pair, value in free.items() if pair[0] != prior and pair[1] != truth
+        }
+    rows = [[table.get((p, g), 0) for g in range(len(truths))] for p in range(len(priors))]
+    greatest = [max(row, default=0) for row in rows]
+    for p, row in enumerate(rows):
+        if matches[p] < 0 and greatest[p] and greatest[p] >= min_overlap:
+            matches[p] = row.index(greatest[p])
+    return matches, greatest
+
+
+@pytest.mark.parametrize("min_overlap", [0, 0.3, math.inf])
+@pytest.mark.parametrize(("priors", "truths"), [(0, 2), (3, 0), (5, 30), (60, 9)])
+def test_match(priors, truths, min_overlap):
+    """Whole numbers make ties, and truths that want the same prior."""
+    generator = np.random.default_rng(priors)
+    priors, truths = (random_boxes(generator, count) // 3 for count in (priors, truths))
+    matches, greatest = match(priors, truths, min_overlap)
+    assert (matches.tolist(), greatest.tolist()) == naive_match(priors, truths, min_overlap)
+
+
+def test_a_box_of_nan_matches_nothing():
+    box, nan = [0, 0, 1, 1], [0, 0, 1, math.nan]
+    assert match([nan, box], [nan, box], 0)[0].tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [-1, 0, 7, 1000])
+def test_mine(dtype, count):
+    losses = np.random.default_rng(0).integers(9, size=50).astype(dtype)
+    losses[[3, 20, 21]] = math.nan, -math.inf, math.inf
+    ranking = sorted((i for i in range(50) if i not in (3, 20)), key=lambda i: -losses[i])
+    assert mine(losses, count).tolist() == ranking[: max(count, 0)]
+
+
+@pytest.mark.parametrize("coding", Coding)
+def test_encode_undoes_decode(coding):
+    generator = np.random.default_rng(0)
+    priors, offsets = random_boxes(generator, 9), generator.normal(size=(9, 4))
+    priors[:, 2:] += 2
+    decoded = [naive_decode(*pair, coding) for pair in zip(offsets, priors, strict=True)]
+    np.testing.assert_allclose(encode(decoded, priors, coding), offsets, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("pixel", [0, 1])
+def test_overlaps(pixel):
+    first, second = (random_boxes(np.random.default_rng(count), count) for count in (20, 7))
+    expected = [[overlap(a, b, pixel) for b in second] for a in first]
+    np.testing.assert_allclose(overlaps(first, second, pixel), expected, rtol=1e-12)
+
+
+def test_areas_intersections_and_windows():
+    boxes = [[1, 2, 4, 4], [3, 3, 2, 2]]
+    assert areas(boxes).tolist() == [6, 0]
+    assert intersections(boxes, [[0, 3, 3, 9]]).tolist() == [[2], [0]]
+    assert within(boxes[:1], [2, 0, 6, 8]).tolist() == [[-0.25, 0.25, 0.5, 0.5]]
+    with pytest.raises(CaffeliteError, match=r"\(K, 4\), not \(1, 3\)"):
+        overlaps([[1, 2, 3]], boxes)

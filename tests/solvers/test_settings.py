@@ -131,7 +131,7 @@ def test_a_net_is_needed_and_train_net_serves_no_tests():
         ("clip_gradients: 0", "-1 turns clipping off"),
         ("test_iter: 1", "test_interval is not"),
         ("test_interval: 1", "test_iter is not"),
-        ('eval_type: "detection"', "not supported"),
+        ('ap_version: "11point"', "no effect without eval_type"),
     ],
 )
 def test_what_cannot_be_meant_gets_a_warning_and_runs(settings, message, caplog):

@@ -6,12 +6,14 @@ declare_modules(
     __name__,
     activations="HardSwish Mish",
     aliases="ChannelsPReLU Identity NormalizeBBox PriorBoxClustered SoftMax",
+    annotated_data="AnnotatedData",
     blocks="DepthToSpace Reorg SpaceToDepth",
     bn="BN BatchNorm",
     center_loss="CenterLoss",
     correlation="Correlation",
     ctc_loss="CtcLoss LabelsequenceAccuracy WarpCTCLoss",
     data_augmentation="DataAugmentation",
+    detection_evaluate="DetectionEvaluate",
     detection_output="DetectionOutput",
     flow_warp="FlowWarp",
     focal_loss="FocalLoss",
@@ -24,6 +26,7 @@ declare_modules(
     label_specific_add="LabelSpecificAdd",
     margin_inner_product="MarginInnerProduct",
     mobile="ConvolutionDepthwise DepthwiseConvolution ReLU6",
+    multibox_loss="MultiBoxLoss",
     norms="ChannelNorm Normalize",
     ohem="BoxAnnotatorOHEM SmoothL1LossOHEM SoftmaxWithLossOHEM",
     permute="Permute ShuffleChannel Transpose",
@@ -43,10 +46,7 @@ declare_modules(
 )
 
 # Files may mention these, as in their TRAIN phase, but no net can hold one.
-register_unbuilt(
-    "the SSD fork (weiliu89/caffe)",
-    *("AnnotatedData", "DetectionEvaluate", "MultiBoxLoss", "VideoData"),
-)
+register_unbuilt("the SSD fork (weiliu89/caffe)", "VideoData")
 register_unbuilt(
     "the DeepLab and PSPNet forks (hszhao/PSPNet)",
     *(

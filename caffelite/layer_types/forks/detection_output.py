@@ -10,7 +10,7 @@ from caffelite._kernels import boxes
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
 from caffelite.core.storage import Array
-from caffelite.errors import DefinitionError, ShapeError
+from caffelite.errors import DefinitionError
 from caffelite.layer_types.forks._common import (
     DetectionLayer,
     image_shape,
@@ -18,6 +18,7 @@ from caffelite.layer_types.forks._common import (
     require_numbers,
     require_positive,
 )
+from caffelite.layer_types.forks._ssd import count_priors, require_per_prior
 from caffelite.proto.caffe_pb2 import PriorBoxParameter
 
 Y_FIRST = [1, 0, 3, 2]
@@ -82,7 +83,8 @@ class DetectionOutputLayer(DetectionLayer):
         return self.settings.group_by_classes if stated else not self.like_opencv
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
-        self.prior_count = count = self._count_priors(bottom[2].shape)
+        needs_variances = not self.settings.variance_encoded_in_target
+        self.prior_count = count = count_priors(bottom[2].shape, needs_variances=needs_variances)
         per_prior = [
             ("offsets", bottom[0], self.boxes_per_prior * 4),
             ("scores", bottom[1], self.settings.num_classes),
@@ -90,24 +92,11 @@ class DetectionOutputLayer(DetectionLayer):
         if self.has_first_stage:
             roles = "first-stage scores", "first-stage offsets"
             per_prior += zip(roles, bottom[3:], (2, 4), strict=False)
-        for role, blob, each in per_prior:
-            if not blob.shape or math.prod(blob.shape[1:]) != count * each:
-                raise ShapeError(
-                    f"{count} priors need {count} x {each} {role} per image, not shape "
-                    f"{blob.shape}. Check num_classes, share_location and the PriorBox layers."
-                )
-            if blob.shape[0] != (num := bottom[0].shape[0]):
-                raise ShapeError(f"has offsets for {num} images, but {role} for {blob.shape[0]}")
+        require_per_prior(count, per_prior)
         self.largest_corners = np.ones(4)
         if self.settings.clip and self.pixel:
             height, width = image_shape(bottom[3], "the image")[2:]
             self.largest_corners = np.array([width, height] * 2) - 1
-
-    def _count_priors(self, shape: tuple[int, ...]) -> int:
-        rows = (1, 2) if self.settings.variance_encoded_in_target else (2,)
-        if len(shape) < 3 or shape[0] < 1 or shape[1] not in rows or math.prod(shape[2:]) % 4:
-            raise ShapeError(f"the priors must have shape (1, 2, 4 * their number), not {shape}")
-        return math.prod(shape[2:]) // 4
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         num = bottom[0].shape[0]

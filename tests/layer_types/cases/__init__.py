@@ -14,6 +14,7 @@ from tests.layer_types.cases import (
     pooling,
     recurrent,
     shapes,
+    ssd,
     training,
 )
 from tests.layer_types.cases.case import Case
@@ -21,5 +22,5 @@ from tests.layer_types.cases.case import Case
 __all__ = ["CASES", "Case"]
 
 _STOCK = elementwise, losses, normalization, pooling, recurrent, shapes
-_FORKS = forks, more_forks, flow, opencv, training
+_FORKS = forks, more_forks, flow, opencv, ssd, training
 CASES = [case for family in (*_STOCK, *_FORKS) for case in family.CASES]

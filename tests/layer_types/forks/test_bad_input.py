@@ -147,7 +147,7 @@ def test_parameters_fix_the_number_of_channels(definition):
 @pytest.mark.parametrize(
     ("type", "settings", "fork"),
     [
-        ("MultiBoxLoss", "multibox_loss_param { num_classes: 2 }", "SSD"),
+        ("VideoData", "video_data_param { device_id: 2 }", "SSD"),
         ("RegionLoss", "region_loss_param { side: 13 }", "YOLO"),
     ],
 )
