@@ -2,6 +2,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+MAX_STRIDED_AXES: int
+
 class Transpose:
     def __init__(self, src: NDArray[Any], dst: NDArray[Any]) -> None: ...
     def __call__(self) -> None: ...

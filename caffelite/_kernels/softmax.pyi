@@ -2,12 +2,20 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+FEW_CLASSES: int
+
 class Forward:
     def __init__(self, x: NDArray[Any], y: NDArray[Any]) -> None: ...
     def __call__(self) -> None: ...
 
 class Backward:
     def __init__(self, y: NDArray[Any], dy: NDArray[Any], dx: NDArray[Any]) -> None: ...
+    def __call__(self) -> None: ...
+
+class Planes:
+    def __init__(
+        self, source: NDArray[Any], target: NDArray[Any], y: NDArray[Any] | None = None
+    ) -> None: ...
     def __call__(self) -> None: ...
 
 class CrossEntropy:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
 
-from caffelite._kernels.pointwise import Transform
+from caffelite._kernels.layout import CopyBox
 from caffelite.core.blob import Blob
 from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.layer import Blobs
@@ -24,7 +24,7 @@ def _concat(site: Site[PartitionLayer]) -> Step:
     form = Form.CHANNELS_LAST if site.written else _form_at_hand(site.bottom)
     whole = step.overwrite(site.top[0], form)
     for part, place in _pairs(site, site.bottom, whole, form, step.read, site.written):
-        step.add(Transform(part, place))
+        step.add(CopyBox(part, place))
     return step
 
 
@@ -32,7 +32,7 @@ def _concat_backward(site: Site[PartitionLayer]) -> Step:
     step, form = Step("slice"), _form_at_hand(site.top)
     whole, skip = step.read_diff(site.top[0], form), site.without_gradient
     for part, place in _pairs(site, site.bottom, whole, form, step.overwrite_diff, skip):
-        step.add(Transform(place, part))
+        step.add(CopyBox(place, part))
     return step
 
 
@@ -40,7 +40,7 @@ def _slice(site: Site[PartitionLayer]) -> Step:
     step, form = Step("slice"), _form_at_hand(site.bottom)
     whole = step.read(site.bottom[0], form)
     for part, place in _pairs(site, site.top, whole, form, step.overwrite):
-        step.add(Transform(place, part))
+        step.add(CopyBox(place, part))
     return step
 
 
@@ -48,7 +48,7 @@ def _slice_backward(site: Site[PartitionLayer]) -> Step:
     step, form = Step("concat"), _form_at_hand(site.bottom)
     whole = step.overwrite_diff(site.bottom[0], form)
     for part, place in _pairs(site, site.top, whole, form, step.read_diff):
-        step.add(Transform(part, place))
+        step.add(CopyBox(part, place))
     return step
 
 
@@ -64,16 +64,16 @@ def _pairs(
     access: Access,
     skip: Collection[int] = (),
 ) -> Iterator[tuple[Array, Array]]:
-    """Each part and its place in the whole, as images whose "channels" start at the axis."""
+    """Each part and its place in the whole, as matrices whose rows start at the axis."""
     axis = site.layer.axis
     if form is Form.CHANNELS_LAST and axis:
         axis = axis - 1 or whole.ndim - 1
-    image = 1, 1, math.prod(whole.shape[:axis]), -1
-    rows, start = whole.reshape(image), 0
+    matrix = math.prod(whole.shape[:axis]), -1
+    rows, start = whole.reshape(matrix), 0
     for index, part in enumerate(parts):
-        stop = start + part.count // rows.shape[2]
+        stop = start + part.count // len(rows)
         if index not in skip:
-            yield access(part, form).reshape(image), rows[..., start:stop]
+            yield access(part, form).reshape(matrix), rows[:, start:stop]
         start = stop
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from caffelite.core.blob import Blob
-from caffelite.core.storage import Array, Form
+from caffelite.core.storage import HOST, Array, Form
+
+_LEAST_PLANE = 16  # Smaller ones would not fill a vector.
 
 
 def as_image(array: Array) -> Array:
@@ -42,3 +45,8 @@ IMAGES = Layout(Form.CHANNELS_LAST, as_image)
 def layout_at_hand(*blobs: Blob) -> Layout:
     """For work in which channels play no part: whichever form spares a conversion."""
     return Layout(max(blob.form for blob in blobs), as_row)
+
+
+def has_planes_at_hand(blob: Blob) -> bool:
+    """Whether to work in Caffe's layout, for a step whose results are the same in both."""
+    return blob.data_storage.holds(HOST) and math.prod(blob.shape[2:]) >= _LEAST_PLANE

@@ -14,8 +14,12 @@ from caffelite.simd.images import IMAGES
 if TYPE_CHECKING:
     from caffelite.layer_types.lrn import LRNLayer
 
+_FEWEST_CHANNELS = 3  # With fewer, so many lanes are idle that numpy is faster.
+
 
 def _applies(site: Site[LRNLayer]) -> bool:
+    if site.bottom[0].channels < _FEWEST_CHANNELS and not site.epilogue:
+        return False
     return supports(site.layer.k, site.layer.alpha_over_n)
 
 

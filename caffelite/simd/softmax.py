@@ -1,22 +1,22 @@
-"""Softmax and SoftmaxWithLoss, along the channels or along the last axis."""
+"""Softmax along any axis, and SoftmaxWithLoss along the channels or along the last axis."""
 
 from __future__ import annotations
 
 import math
 from typing import TYPE_CHECKING
 
-from caffelite._kernels.softmax import Backward, CrossEntropy, Forward
+from caffelite._kernels.softmax import FEW_CLASSES, Backward, CrossEntropy, Forward, Planes
 from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Step
 from caffelite.core.storage import Form
-from caffelite.simd.images import IMAGES, Layout
+from caffelite.simd.images import IMAGES, Layout, has_planes_at_hand
 
 if TYPE_CHECKING:
     from caffelite.layer_types.softmax import SoftmaxLayer
     from caffelite.layer_types.softmax_losses import SoftmaxWithLossLayer
 
 
-def _applies(site: Site[SoftmaxLayer | SoftmaxWithLossLayer]) -> bool:
+def _loss_applies(site: Site[SoftmaxWithLossLayer]) -> bool:
     return len(site.top) == 1 and (site.layer.axis == 1 or _is_last_axis(site))
 
 
@@ -32,15 +32,31 @@ def _layout(site: Site[SoftmaxLayer | SoftmaxWithLossLayer]) -> Layout:
     return IMAGES
 
 
+def _planes(site: Site[SoftmaxLayer]) -> Layout | None:
+    """Caffe's layout, with the axis in the middle, where that spares a conversion."""
+    axis, (x,) = site.layer.axis, site.bottom
+    outer, classes = math.prod(x.shape[:axis]), x.shape[axis]
+    if _is_last_axis(site) or (
+        axis == 1 and not (classes <= FEW_CLASSES and has_planes_at_hand(x))
+    ):
+        return None
+    return Layout(Form.HOST, lambda array: array.reshape(outer, classes, -1))
+
+
 def _forward(site: Site[SoftmaxLayer]) -> Step:
     step, layout = Step("softmax"), _layout(site)
+    if planes := _planes(site):
+        x, y = planes(step.read, site.bottom[0]), planes(step.overwrite, site.top[0])
+        return step.add(Planes(x, y))
     return step.add(Forward(layout(step.read, site.bottom[0]), layout(step.overwrite, site.top[0])))
 
 
 def _backward(site: Site[SoftmaxLayer]) -> Step:
-    step, layout, (top,) = Step("softmax"), _layout(site), site.top
+    step, planes, (top,) = Step("softmax"), _planes(site), site.top
+    layout = planes or _layout(site)
     y, dy = layout(step.read, top), layout(step.read_diff, top)
-    return step.add(Backward(y, dy, layout(step.overwrite_diff, site.bottom[0])))
+    dx = layout(step.overwrite_diff, site.bottom[0])
+    return step.add(Planes(dy, dx, y) if planes else Backward(y, dy, dx))
 
 
 def _loss(site: Site[SoftmaxWithLossLayer]) -> Step:
@@ -71,5 +87,5 @@ def _divisor(site: Site[SoftmaxWithLossLayer], entropy: CrossEntropy) -> float:
     return site.layer.normalization.divisor(labels.outer, labels.outer * labels.inner, counted)
 
 
-KERNEL = Kernel(Target.CPU, _forward, _backward, applies=_applies)
-LOSS = Kernel(Target.CPU, _loss, _loss_backward, applies=_applies)
+KERNEL = Kernel(Target.CPU, _forward, _backward)
+LOSS = Kernel(Target.CPU, _loss, _loss_backward, applies=_loss_applies)

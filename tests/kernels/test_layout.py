@@ -121,8 +121,24 @@ def test_copy_fills_a_box_and_nothing_else(box, dtype, isa):
     np.testing.assert_array_equal(back, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("width", [1, 3, 16, 21, 300])
+def test_copy_follows_any_strides(isa, dtype, width):
+    source = np.random.default_rng(0).integers(1, 200, (2, 3, 4, 5, 7, width)).astype(dtype)
+    for view in (
+        source.T,
+        source.transpose(0, 3, 1, 4, 2, 5),
+        source[::-1, :, :, 1:, ::-1],
+        np.broadcast_to(source[:, :1], source.shape),
+    ):
+        wide = np.zeros((*view.shape[:-1], view.shape[-1] + 1), dtype)
+        CopyBox(view, wide[..., 1:])()
+        np.testing.assert_array_equal(wide[..., 1:], view)
+        assert not wide[..., 0].any()
+
+
 def test_copy_refuses_arrays_that_do_not_fit():
     with pytest.raises(ShapeError, match=r"float32 to .* float64"):
         CopyBox(np.zeros(3, np.float32), np.zeros(3))
     with pytest.raises(ShapeError, match="strides"):
-        CopyBox(np.zeros((2, 2, 2, 2)).T, np.zeros((2, 2, 2, 2)))
+        CopyBox(np.zeros((2,) * 7).T, np.zeros((2,) * 7))

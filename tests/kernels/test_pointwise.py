@@ -95,6 +95,35 @@ def test_channel_sums_have_double_precision(isa, shape, negative_part):
     np.testing.assert_allclose(sums, np.sum(terms, axis=(1, 2, 3)), atol=1e-10, rtol=0)
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 10, 15, 16, 24, 31, 63])
+def test_dense_images_of_few_channels_give_what_windows_give(isa, channels):
+    """Only dense images are folded. 1,147 pixels leave some over, whatever the fold."""
+    shape = (1, 31, 37, channels)
+    *images, mean, inverse_std, scale, shift, slopes = images_and_vectors(shape, 3, 5)
+
+    def results(x, other, gate):
+        y, kept, dx = np.full((3, *shape), np.nan, np.float32)
+        sums, options = np.empty((2, channels)), {"activation": (slopes, 1.5)}
+        normalize, plus = (mean, inverse_std), (mean, other, shift)
+        Transform(
+            x,
+            y,
+            normalize=normalize,
+            kept=kept,
+            scale=scale,
+            shift=shift,
+            residual=other,
+            **options,
+        )()
+        Gradient(x, dx, gate=gate, scale=scale, plus=plus, **options)()
+        ChannelSums(x, other, sums, gate=gate, center=mean, **options)()
+        return [y, kept, dx], sums
+
+    (found, sums), (expected, expected_sums) = results(*map(np.copy, images)), results(*images)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=ROUNDING)
+    np.testing.assert_allclose(sums, expected_sums, rtol=0, atol=1e-10)
+
+
 def test_channel_sums_give_the_variance_beside_a_large_mean(isa):
     x, sums = 1000 + random_image((4, 50, 50, 3)) / 100, np.empty((2, 3))
     ChannelSums(x, x, sums, center=x[0, 0, 0])()

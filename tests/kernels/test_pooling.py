@@ -20,6 +20,10 @@ CASES = [
     ((2, 9, 11, 37), (9, 11), (1, 1), (0, 0), (1, 1)),
     ((1, 2, 1, 5), (5, 5), (1, 1), (2, 2), (2, 1)),
     ((3, 23, 29, 48), (3, 3), (2, 2), (1, 1), (12, 15)),
+    ((2, 3, 13, 70), (2, 3), (1, 2), (0, 1), (2, 7)),  # Groups of windows, and bundles.
+    ((1, 4, 12, 2), (1, 1), (4, 2), (0, 0), (2, 7)),  # The last row of windows lies outside.
+    ((1, 16, 17, 150), (16, 17), (1, 1), (0, 0), (1, 1)),  # Cut along the channels.
+    ((2, 50, 21, 40), (5, 2), (2, 3), (2, 0), (26, 7)),  # Bands that start within an image.
 ]
 ROUNDING = 16 * EPS  # Sums of up to a hundred terms near 1, divided by their number.
 
@@ -97,6 +101,11 @@ def test_channels_last_kernels(isa, case, average):
     assert_window(dx, expected_dx, atol=ROUNDING)
     if not average:
         np.testing.assert_array_equal(indices.view(np.int32), expected_indices)
+        scattered, dense = output_window(shape), np.full_like(x, np.nan)
+        image_pooling.Scatter(windowed(dy), scattered, window, indices)()
+        image_pooling.Scatter(dy, dense, window, indices)()
+        assert_window(scattered, dx)
+        np.testing.assert_array_equal(dense, dx)
 
 
 @pytest.mark.parametrize("place", range(4))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from caffelite._kernels.softmax import Backward, CrossEntropy, Forward
+from caffelite._kernels.softmax import FEW_CLASSES, Backward, CrossEntropy, Forward, Planes
 from tests.kernels.images import EPS, SHAPES, assert_window, output_window, random_image, windowed
 
 
@@ -21,6 +21,25 @@ def test_softmax_and_its_gradient(isa, shape):
     p = naive(x)
     assert_window(y, p, rtol=4 * EPS)
     assert_window(dx, p * (dy - (p * dy).sum(axis=-1, keepdims=True)), atol=8 * EPS)
+
+
+@pytest.mark.parametrize("classes", [1, 2, 3, 4, 7, FEW_CLASSES, 81])
+@pytest.mark.parametrize(("outer", "inner"), [(1, 1), (50, 3), (3, 1501)])
+def test_planes_agree_and_with_few_classes_to_the_bit(isa, outer, classes, inner):
+    x, dy = (random_image((outer, 1, inner, classes), seed) for seed in range(2))
+    y, dx = np.full((2, *x.shape), np.nan, np.float32)
+    Forward(x, y)()
+    Backward(y, dy, dx)()
+    planar_y, planar_dx = (array[:, 0].swapaxes(1, 2).copy() for array in (x, dy))
+
+    Planes(planar_y, planar_y)()
+    Planes(planar_dx, planar_dx, planar_y)()
+
+    p, found = naive(x), [array.swapaxes(1, 2)[:, None] for array in (planar_y, planar_dx)]
+    np.testing.assert_allclose(found[0], p, rtol=8 * EPS)  # x - max(x) rounds, and reaches 8.
+    np.testing.assert_allclose(found[1], p * (dy - (p * dy).sum(-1, keepdims=True)), atol=8 * EPS)
+    if classes <= FEW_CLASSES:
+        np.testing.assert_array_equal(found, [y, dx])
 
 
 def test_the_exponential_is_accurate_down_to_the_smallest_float(isa):

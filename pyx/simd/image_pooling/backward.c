@@ -2,18 +2,6 @@
 #include "simd/bundles.h"
 #include "simd/image_pooling/pooling.h"
 
-/* The windows from `start` up to `stop`. */
-struct cover {
-    int64_t start, stop;
-};
-
-static struct cover windows_over(const struct window_axis *axis, int64_t windows, int64_t position)
-{
-    int64_t padded = position + axis->pad;
-    return (struct cover){padded < axis->kernel ? 0 : (padded - axis->kernel) / axis->stride + 1,
-                          min64(padded / axis->stride + 1, windows)};
-}
-
 /* The same for every row, so each task works it out once. */
 struct column_tables {
     struct cover *covers; /* Per column of dx. */

@@ -11,6 +11,7 @@ cdef extern from "simd/image_pooling/pooling.h" nogil:
         bint average
 
     int (*pool_forward[])(const pooling_job *job) noexcept nogil
+    int (*pool_scatter[])(const pooling_job *job) noexcept nogil
     int (*pool_backward[])(const pooling_job *job) noexcept nogil
 
 
@@ -46,3 +47,13 @@ cdef class Backward(Pooling):
 
     cdef int run(self) noexcept nogil:
         return pool_backward[self.isa](&self.job)
+
+
+cdef class Scatter(Pooling):
+    """What Backward does with `indices`, but element by element: for large or narrow windows."""
+
+    def __cinit__(self, dy, dx, window, indices not None):
+        self.fill_job(dx, dy, indices, window, False, False)
+
+    cdef int run(self) noexcept nogil:
+        return pool_scatter[self.isa](&self.job)

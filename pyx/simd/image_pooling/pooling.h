@@ -13,5 +13,20 @@ struct pooling_job {
 };
 DECLARE_KERNEL(int, pool_forward, (const struct pooling_job *job));
 DECLARE_KERNEL(int, pool_backward, (const struct pooling_job *job));
+/* pool_backward of a maximum by another method, with the same bits. */
+DECLARE_KERNEL(int, pool_scatter, (const struct pooling_job *job));
+
+/* The windows from `start` up to `stop`. */
+struct cover {
+    int64_t start, stop;
+};
+
+static inline struct cover windows_over(const struct window_axis *axis, int64_t windows,
+                                        int64_t position)
+{
+    int64_t padded = position + axis->pad;
+    return (struct cover){padded < axis->kernel ? 0 : (padded - axis->kernel) / axis->stride + 1,
+                          min64(padded / axis->stride + 1, windows)};
+}
 
 #endif

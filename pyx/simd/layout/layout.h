@@ -11,11 +11,16 @@ struct transpose_job {
 };
 DECLARE_KERNEL(int, transpose_batch, (const struct transpose_job *job));
 
-/* Copies runs[0] x runs[1] x runs[2] runs of `run` bytes each. Steps are in bytes. No overlap. */
+enum { COPY_AXES = 6 };
+
+/* Copies runs[0] x runs[1] x ... runs of `run` bytes each. Steps are in bytes, and of any sign.
+ * No overlap. */
 struct copy_job {
     const char *from;
     char *to;
-    int64_t run, runs[3], from_step[3], to_step[3];
+    int holds_words; /* Whether all addresses and sizes are multiples of four. */
+    int axes;        /* At least 1. */
+    int64_t run, runs[COPY_AXES], from_step[COPY_AXES], to_step[COPY_AXES];
 };
 DECLARE_KERNEL(int, copy_box, (const struct copy_job *job));
 

@@ -9,17 +9,23 @@ cdef extern from "simd/layout/layout.h" nogil:
         float *to
         int64_t num, rows, columns
 
+    enum: COPY_AXES
+
     struct copy_job:
         const char *source "from"
         char *to
+        bint holds_words
+        int axes
         int64_t run
-        int64_t runs[3]
-        int64_t from_step[3]
-        int64_t to_step[3]
+        int64_t runs[COPY_AXES]
+        int64_t from_step[COPY_AXES]
+        int64_t to_step[COPY_AXES]
 
     int (*copy_box[])(const copy_job *job) noexcept nogil
     int (*transpose_batch[])(const transpose_job *job) noexcept nogil
     int (*hash_bytes[])(const void *bytes, int64_t size, uint64_t *hash) noexcept nogil
+
+MAX_STRIDED_AXES = COPY_AXES
 
 
 cdef class Transpose(Call):
@@ -41,9 +47,9 @@ cdef class Transpose(Call):
 
 
 cdef class CopyBox(Call):
-    """dst[...] = src, for arrays of one shape and type: contiguous, or boxes cut from such arrays.
+    """dst[...] = src, for arrays of one shape and type, with any strides. They do not overlap.
 
-    They do not overlap. A box is contiguous but for at most three of its axes.
+    At most MAX_STRIDED_AXES of their axes are not contiguous.
     """
 
     cdef copy_job job
@@ -54,19 +60,30 @@ cdef class CopyBox(Call):
         formats = memoryview(src).format
         self.job.source = <char *>self.hold(src, "src", formats, READ).buf
         self.job.to = <char *>self.hold(dst, "dst", formats, WRITE).buf
-        run = src.itemsize if src.size else 0
-        axes = [axis for axis in zip(src.shape, src.strides, dst.strides) if axis[0] > 1 and run]
-        while axes and axes[len(axes) - 1][1:] == (run, run):
+        run, axes = src.itemsize if src.size else 0, merged_axes(src, dst)
+        if axes and axes[len(axes) - 1][1:] == (run, run):
             run *= axes.pop()[0]
-        if len(axes) > 3:
+        if len(axes) > COPY_AXES:
             raise ShapeError(f"cannot copy from strides {src.strides} to strides {dst.strides}")
-        self.job.run = run
-        axes = [(1, 0, 0)] * (3 - len(axes)) + axes
-        for index in range(3):
-            self.job.runs[index], self.job.from_step[index], self.job.to_step[index] = axes[index]
+        axes = axes or [(1, 0, 0)]
+        self.job.run, self.job.axes = run, len(axes)
+        self.job.holds_words = all([n % 4 == 0 for n in (src.itemsize, *src.strides, *dst.strides)])
+        for index, axis in enumerate(axes):
+            self.job.runs[index], self.job.from_step[index], self.job.to_step[index] = axis
 
     cdef int run(self) noexcept nogil:
         return copy_box[self.isa](&self.job)
+
+
+cdef list merged_axes(src, dst):
+    """The size and both strides of each axis, with neighbours joined where both arrays allow it."""
+    axes = []
+    for size, source, target in zip(src.shape, src.strides, dst.strides):
+        if size == 1 or not src.size:
+            continue
+        is_joined = axes and axes[len(axes) - 1][1:] == (size * source, size * target)
+        axes.append((size * axes.pop()[0] if is_joined else size, source, target))
+    return axes
 
 
 cdef class Hash(Call):

@@ -1,5 +1,6 @@
 /* Each task sums a fixed share of the pixels, and the shares are then added in order. */
 #include "simd/pointwise/activation.h"
+#include "simd/pointwise/folding.h"
 
 enum {
     MAX_SHARES = 64,
@@ -72,7 +73,7 @@ static void add_shares(const struct plan *plan)
     memcpy(plan->job.sums + channels, total + padded, channels * sizeof(double));
 }
 
-int KERNEL(sum_channels)(const struct sums_job *job)
+static int sum_pixels(const struct sums_job *job)
 {
     if (job->z.channels == 0)
         return KERNEL_OK;
@@ -89,4 +90,28 @@ int KERNEL(sum_channels)(const struct sums_job *job)
     if (status == KERNEL_OK)
         add_shares(&plan);
     return status;
+}
+
+int KERNEL(sum_channels)(const struct sums_job *job)
+{
+    struct sums_job part = *job;
+    struct image *const images[] = {&part.z, &part.g.dy, &part.g.gate};
+    struct folding folding;
+    if (!start_folding(&folding, images, 3))
+        return sum_pixels(job);
+    keep_the_rest(&folding, images, 3);
+    int status = sum_pixels(&part);
+
+    double folded[2 * MAX_FOLDED_CHANNELS];
+    part = *job;
+    part.sums = folded;
+    fold_images(&folding, images, 3);
+    fold_array(&folding, &part.center);
+    fold_activation(&folding, &part.g.activation);
+    if ((status |= sum_pixels(&part)) != KERNEL_OK)
+        return status;
+    for (int64_t p = 0; p < 2 * folding.pixels; p++)
+        for (int64_t c = 0; c < folding.channels; c++)
+            job->sums[p / folding.pixels * folding.channels + c] += folded[p * folding.channels + c];
+    return KERNEL_OK;
 }

@@ -1,4 +1,5 @@
 #include "simd/pointwise/activation.h"
+#include "simd/pointwise/folding.h"
 
 INLINE void transform_bundle(const struct transform_job *job, int64_t p, struct bundle b)
 {
@@ -27,7 +28,22 @@ static void transform_task(const void *arguments, int64_t task, UNUSED void *scr
 
 int KERNEL(transform)(const struct transform_job *job)
 {
-    return parallel_for(transform_task, job, patch_count(&job->x), 0);
+    struct transform_job part = *job;
+    struct image *const images[] = {&part.x, &part.y, &part.kept, &part.residual};
+    struct folding folding;
+    int status = KERNEL_OK;
+    if (start_folding(&folding, images, 4)) {
+        fold_images(&folding, images, 4);
+        fold_array(&folding, &part.mean);
+        fold_array(&folding, &part.inverse_std);
+        fold_array(&folding, &part.scale);
+        fold_array(&folding, &part.shift);
+        fold_activation(&folding, &part.activation);
+        status = parallel_for(transform_task, &part, patch_count(&part.x), 0);
+        part = *job;
+        keep_the_rest(&folding, images, 4);
+    }
+    return status | parallel_for(transform_task, &part, patch_count(&part.x), 0);
 }
 
 INLINE void gradient_bundle(const struct gradient_job *job, int64_t p, struct bundle b)
@@ -52,5 +68,19 @@ static void gradient_task(const void *arguments, int64_t task, UNUSED void *scra
 
 int KERNEL(transform_gradient)(const struct gradient_job *job)
 {
-    return parallel_for(gradient_task, job, patch_count(&job->dx), 0);
+    struct gradient_job part = *job;
+    struct image *const images[] = {&part.dx, &part.g.dy, &part.g.gate, &part.z};
+    struct folding folding;
+    int status = KERNEL_OK;
+    if (start_folding(&folding, images, 4)) {
+        fold_images(&folding, images, 4);
+        fold_array(&folding, &part.scale);
+        fold_array(&folding, &part.z_scale);
+        fold_array(&folding, &part.shift);
+        fold_activation(&folding, &part.g.activation);
+        status = parallel_for(gradient_task, &part, patch_count(&part.dx), 0);
+        part = *job;
+        keep_the_rest(&folding, images, 4);
+    }
+    return status | parallel_for(gradient_task, &part, patch_count(&part.dx), 0);
 }

@@ -1,9 +1,7 @@
+/* The lanes of a vector are classes of one pixel. */
 #include "simd/softmax/softmax.h"
 
-#include "simd/patches.h"
-#include "simd/vector_math.h"
-
-enum { EXP_COST = 4 }; /* Of an element, beside one that is only moved. */
+#include "simd/softmax/sums.h"
 
 /* The lanes past `lanes` are minus infinity: never the largest, and with no weight. */
 INLINE vec logits_at(const struct image *x, int64_t p, int64_t c, int64_t lanes)
@@ -22,18 +20,6 @@ INLINE float largest_logit(const struct image *x, int64_t p)
         UNROLL for (int lane = 0; lane < half; lane++)
             best[lane] = best[lane] > best[lane + half] ? best[lane] : best[lane + half];
     return best[0];
-}
-
-/* Compensated, since a vocabulary has tens of thousands of small terms beside a large one. */
-struct running_sum {
-    vec total, excess;
-};
-
-INLINE void add_to(struct running_sum *sum, vec term)
-{
-    vec corrected = term - sum->excess, total = sum->total + corrected;
-    sum->excess = (total - sum->total) - corrected;
-    sum->total = total;
 }
 
 static int64_t task_pixels(const struct softmax_job *job)

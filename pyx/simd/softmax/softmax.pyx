@@ -13,6 +13,20 @@ cdef extern from "simd/softmax/softmax.h" nogil:
 
     int (*softmax_forward[])(const softmax_job *job) noexcept nogil
     int (*softmax_backward[])(const softmax_job *job) noexcept nogil
+    int (*softmax_of_few[])(const softmax_job *job) noexcept nogil
+
+    struct softmax_planes_job:
+        const float *input
+        const float *y
+        float *output
+        int64_t outer, classes, inner
+
+    int (*softmax_planes[])(const softmax_planes_job *job) noexcept nogil
+
+cdef enum:
+    MOST_OF_FEW = 32
+
+FEW_CLASSES = MOST_OF_FEW  # Up to this many, images and Planes give the same bits.
 
 
 cdef class Forward(Call):
@@ -23,6 +37,8 @@ cdef class Forward(Call):
         self.job.output = self.image(y, "y", WRITE, x.shape)
 
     cdef int run(self) noexcept nogil:
+        if 0 < self.job.input.channels <= MOST_OF_FEW:
+            return softmax_of_few[self.isa](&self.job)
         return softmax_forward[self.isa](&self.job)
 
 
@@ -35,7 +51,26 @@ cdef class Backward(Call):
         self.job.output = self.image(dx, "dx", WRITE, y.shape)
 
     cdef int run(self) noexcept nogil:
+        if 0 < self.job.input.channels <= MOST_OF_FEW:
+            return softmax_of_few[self.isa](&self.job)
         return softmax_backward[self.isa](&self.job)
+
+
+cdef class Planes(Call):
+    """Along the middle of three contiguous axes: from x to y, or given `y` from dy to dx."""
+
+    cdef softmax_planes_job job
+
+    def __cinit__(self, source, target, y=None):
+        if source.ndim != 3:
+            raise ShapeError(f"planes must have three axes, not shape {source.shape}")
+        self.job.outer, self.job.classes, self.job.inner = source.shape
+        self.job.input = self.floats(source, "source", source.size, READ)
+        self.job.output = self.floats(target, "target", source.size, WRITE)
+        self.job.y = self.optional_floats(y, "y", source.size, READ)
+
+    cdef int run(self) noexcept nogil:
+        return softmax_planes[self.isa](&self.job)
 
 
 cdef class CrossEntropy(Call):
