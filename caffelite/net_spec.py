@@ -78,6 +78,11 @@ class NetSpec:
     def __setattr__(self, name: str, value: Top | Function) -> None:
         self.tops[name] = value
 
+    def __getattribute__(self, name: str) -> Any:
+        # BVLC Caffe has no such methods, so its scripts may give these names to tops.
+        is_top = name in ("update", "vals") and name in self.tops
+        return self.tops[name] if is_top else super().__getattribute__(name)
+
     def __getattr__(self, name: str) -> Any:
         try:
             return vars(self)["tops"][name]
@@ -97,6 +102,14 @@ class NetSpec:
 
     def keys(self) -> list[str]:
         return list(self.tops)
+
+    def vals(self) -> list[Any]:
+        return list(self.tops.values())
+
+    def update(self, name: str, params: Mapping[str, Any]) -> None:
+        """Add or replace settings of the layer that has this top, as in the SSD fork."""
+        found = self.tops[name]
+        (found.fn if isinstance(found, Top) else found).params.update(params)
 
     def to_proto(self) -> NetParameter:
         """The net of all named tops; `str()` of it is the prototxt."""

@@ -13,6 +13,8 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 
+from caffelite.alias._fork_modules import ForkModuleFinder
+
 __all__ = ["caffe_alias", "install_as_caffe", "install_when_imported"]
 
 # Real `import caffe` loads these, and scripts lean on it: `import PIL`, and then `PIL.Image.open`.
@@ -85,6 +87,8 @@ def install_when_imported() -> None:
     with _lock:
         if (folder := os.path.dirname(__file__)) not in sys.path:
             sys.path.insert(0, folder)
+        if not _installed_for_good:
+            sys.meta_path.append(ForkModuleFinder())
         _installed_for_good = True
         if _importer not in sys.meta_path:
             _install()

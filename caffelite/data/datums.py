@@ -126,8 +126,7 @@ def sample_array(pixels: Pixels, shape: Shape) -> Array:
     )
 
 
-def raw_datum(image: Array, label: int) -> bytes:
-    """A serialized Datum of a uint8 image, channels first."""
+def raw_datum(image: Array, label: int) -> Datum:
+    """Of a uint8 image, channels first."""
     channels, height, width = image.shape
-    datum = Datum(channels=channels, height=height, width=width, data=image.tobytes(), label=label)
-    return datum.SerializeToString()
+    return Datum(channels=channels, height=height, width=width, data=image.tobytes(), label=label)

@@ -57,3 +57,29 @@ def test_a_missing_program_is_named_without_a_traceback(words):
     done = run(*words.split())
     assert done.returncode == 1
     assert "absent" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("folder", [".", "../elsewhere"])
+def test_a_script_in_a_forks_checkout_finds_the_forks_own_modules(folder, monkeypatch):
+    files = {
+        "python/caffe/__init__.py": "from ._caffe import Net",
+        "python/caffe/io.py": "raise SystemExit('caffelite has this module')",
+        "python/caffe/model_libs.py": "from caffe import layers as L\nSIZES = list(xrange(2))",
+        "python/caffe/extras/__init__.py": "from ..proto import caffe_pb2",
+        "examples/ssd/train.py": """if True:
+            from caffe.model_libs import *
+            from caffe import extras
+            import builtins, caffe.io
+            print(SIZES, *xrange(1), hasattr(builtins, "xrange"), extras.caffe_pb2.TEST)
+            import caffe.nothing
+        """,
+    }
+    for name, text in files.items():
+        Path("fork", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("fork", name).write_text(text)
+    script = Path("fork/examples/ssd/train.py").resolve()
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir(Path("fork", folder))
+    done = run(os.path.relpath(script))
+    assert done.stdout == "[0, 1] 0 False 1\n"
+    assert "No module named 'caffe.nothing'" in done.stderr

@@ -111,3 +111,22 @@ def test_crop_aligns_an_upsampled_top():
         with pytest.raises(ShapeError, match=cause) as raised:
             coord_map.crop(source, target)
         assert isinstance(raised.value, AssertionError)  # As in pycaffe.
+
+
+def test_the_ssd_forks_methods():
+    n = NetSpec()
+    n.data = L.Input(shape={"dim": [1, 3, 9, 9]})
+    n.conv = L.Convolution(n.data, num_output=2, kernel_size=1)
+    n.spare = L.ReLU(n.conv)
+    n.update("conv", {"num_output": 5, "dilation": 2})
+    del n["spare"]
+    assert (n.keys(), n.vals()) == (["data", "conv"], [n.data, n.conv])
+    settings = n.to_proto().layer[-1].convolution_param
+    assert (settings.num_output, settings.dilation, settings.kernel_size) == (5, [2], [1])
+
+
+def test_a_top_may_have_the_name_of_a_forks_method():
+    n = NetSpec()
+    n.update = L.Input(shape={"dim": [1]})
+    n.gate = L.Sigmoid(n.update)
+    assert n.to_proto().layer[1].bottom == ["update"]

@@ -70,4 +70,4 @@ def _read_batch(folder: str, name: str) -> Array:
 
 def _store(records: Array, database: NewDatabase, first_key: int) -> None:
     for key, (label, image) in enumerate(progress(records, "images"), first_key):
-        database.put(b"%05d" % key, raw_datum(image, int(label)))
+        database.put(b"%05d" % key, raw_datum(image, int(label)).SerializeToString())

@@ -34,4 +34,5 @@ def run(args: Namespace) -> None:
     logger.info("Rows: %d Cols: %d", *images.shape[1:])
     with create_database(args.database, args.backend) as database:
         for index in processed(range(len(images)), len(images), every=10_000):
-            database.put(b"%08d" % index, raw_datum(images[index, None], labels.item(index)))
+            datum = raw_datum(images[index, None], labels.item(index))
+            database.put(b"%08d" % index, datum.SerializeToString())

@@ -18,6 +18,7 @@ from functools import partial
 from importlib.util import find_spec
 from types import ModuleType
 
+from caffelite.alias._fork_modules import PYTHON_2_NAMES
 from caffelite.cli import startup
 from caffelite.cli.flags import Parser
 from caffelite.errors import CaffeliteError, UsageError
@@ -80,5 +81,5 @@ def _execute_module(name: str) -> None:
 def _execute_script(source: bytes, path: str) -> None:
     """Unlike with runpy, `__file__` is absolute and the module stays, for threads and atexit."""
     main = sys.modules["__main__"] = ModuleType("__main__")
-    main.__file__ = path
+    vars(main).update(PYTHON_2_NAMES, __file__=path)
     exec(compile(source, path, "exec", dont_inherit=True), vars(main))

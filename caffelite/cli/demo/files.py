@@ -64,4 +64,4 @@ def write_database(path: Path, images: Array, labels: Array) -> None:
     """An LMDB of uint8 images, (N, C, H, W)."""
     with create_database(str(path), "lmdb") as database:
         for index, label in enumerate(labels.tolist()):
-            database.put(b"%08d" % index, raw_datum(images[index], label))
+            database.put(b"%08d" % index, raw_datum(images[index], label).SerializeToString())
