@@ -1,10 +1,10 @@
-"""Concat, Slice and Crop: copies between a whole blob and parts of it."""
+"""Concat, Slice, Crop and Permute: copies between a whole blob and parts of it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from caffelite.gpu.launcher import DEVICE, Launcher, gpu, pack_width
 if TYPE_CHECKING:
     from caffelite.layer_types.concat import PartitionLayer
     from caffelite.layer_types.crop import CropLayer
+    from caffelite.layer_types.forks.permute import PermuteLayer
 
 
 def _partition(
@@ -44,19 +45,33 @@ def _partition(
     return step
 
 
-def _crop(site: Site[CropLayer], *, backward: bool = False) -> Step:
-    bottom, (top,), offsets = site.bottom[0], site.top, site.layer.offsets
-    step, rank = Step("gpu copy"), len(top.shape)
-    strides = [math.prod(bottom.shape[axis + 1 :]) for axis in range(rank)]
-    start = sum(offset * stride for offset, stride in zip(offsets, strides, strict=True))
+def _strides(blob: Blob) -> list[int]:
+    return [math.prod(blob.shape[axis + 1 :]) for axis in range(len(blob.shape))]
+
+
+def _strided(site: Site[Any], strides: Sequence[int], start: int, *, backward: bool) -> Step:
+    """The top is the bottom's values from `start` on, with a stride for each of the top's axes."""
+    step, bottom, (top,) = Step("gpu copy"), site.bottom[0], site.top
     axes = gpu().constant(np.array([*zip(top.shape, strides, strict=True)][::-1], np.uint32))
     if backward:
         arrays = step.read_diff(top, DEVICE), step.overwrite_diff(bottom, DEVICE)
-        step.add(gpu().bind_clear(arrays[1]))
+        if top.count < bottom.count:
+            step.add(gpu().bind_clear(arrays[1]))
     else:
         arrays = step.read(bottom, DEVICE), step.overwrite(top, DEVICE)
-    launcher = Launcher("parts", top.dtype)
-    return step.add(launcher.for_each("copy_box", top.count, rank, axes, start, backward, *arrays))
+    sizes = top.count, len(strides), axes, start
+    return step.add(Launcher("parts", top.dtype).for_each("copy_box", *sizes, backward, *arrays))
+
+
+def _crop(site: Site[CropLayer], *, backward: bool = False) -> Step:
+    strides = _strides(site.bottom[0])
+    start = sum(offset * stride for offset, stride in zip(site.layer.offsets, strides, strict=True))
+    return _strided(site, strides, start, backward=backward)
+
+
+def _permute(site: Site[PermuteLayer], *, backward: bool = False) -> Step:
+    strides = _strides(site.bottom[0])
+    return _strided(site, [strides[axis] for axis in site.layer.order], 0, backward=backward)
 
 
 def _concat(site: Site[PartitionLayer]) -> Step:
@@ -79,3 +94,9 @@ def _slice_backward(site: Site[PartitionLayer]) -> Step:
 CONCAT = Kernel(Target.GPU, _concat, _concat_backward)
 SLICE = Kernel(Target.GPU, _slice, _slice_backward)
 CROP = Kernel(Target.GPU, _crop, lambda site: _crop(site, backward=True) if site.below else None)
+PERMUTE = Kernel(
+    Target.GPU,
+    _permute,
+    lambda site: _permute(site, backward=True),
+    applies=lambda site: bool(site.layer.order),
+)

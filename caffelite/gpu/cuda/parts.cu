@@ -11,7 +11,7 @@ KERNEL copy_rows(unsigned count, unsigned length, unsigned whole_length, unsigne
 }
 
 // The part is a box that begins at `start`. For each of its axes, from the last to the first,
-// `axes` holds its size and the whole's stride.
+// `axes` holds its size and the whole's stride. With the strides in another order, it transposes.
 KERNEL copy_box(unsigned count, unsigned rank, const unsigned *axes, unsigned start,
                 unsigned to_whole, const real *source, real *target) {
     FOR_EACH(i, count) {

@@ -9,6 +9,7 @@ from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
 from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
+from caffelite.gpu import parts as gpu
 from caffelite.layer_types.forks._common import channel_count, require_positive
 from caffelite.simd import permute as simd
 
@@ -20,7 +21,7 @@ class PermuteLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     is_pure = True
-    kernels = (simd.PERMUTE,)
+    kernels = (gpu.PERMUTE, simd.PERMUTE)
 
     def listed_axes(self) -> list[int]:
         return list(self.param.permute_param.order)

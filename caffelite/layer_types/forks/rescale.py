@@ -14,6 +14,7 @@ from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
 from caffelite.core.storage import Array
 from caffelite.errors import ShapeError
+from caffelite.gpu import normalize as gpu
 from caffelite.layer_types.forks._common import (
     channel_count,
     image_shape,
@@ -33,7 +34,7 @@ class NormalizeLayer(Layer):
     backward_reads_top = False
     reads_settings = ("norm_param",)
     is_pure = True
-    kernels = (normalize.KERNEL,)
+    kernels = (gpu.KERNEL, normalize.KERNEL)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.norm_param
