@@ -7,6 +7,8 @@
 #ifndef CAFFELITE_CONVOLUTION_H
 #define CAFFELITE_CONVOLUTION_H
 
+#include <stdatomic.h>
+
 #include "simd/kernel.h"
 
 /* Along one axis, tap t of output o reads the input at (o * stride - pad + t * dilation) / spread,
@@ -32,6 +34,7 @@ struct epilogue {
     enum activation activation;
     const float *slope; /* ACTIVATION_GENERAL is min(max(x, 0) + slope * min(x, 0), ceiling). */
     float ceiling;
+    int64_t panel_gap; /* Floats left out of the output after each panel's channels; as a rule 0. */
 };
 
 /* Weights of shape (groups, outputs, inputs, height, width), in any layout. Steps are in floats. */
@@ -47,12 +50,14 @@ struct pack_job {
     struct filters filters;
     int64_t tile;
     float *packed; /* Of packed_floats(job) floats, for the same instruction set. */
+    atomic_int *weights_are_finite; /* Set by packing for a tile of 0. */
 };
 
 struct forward_job {
     struct correlation correlation;
     int64_t tile;
     const float *packed;
+    const atomic_int *weights_are_finite; /* Otherwise a zero input cannot be skipped. */
     struct epilogue epilogue;
 };
 

@@ -38,11 +38,13 @@ cdef extern from "simd/convolution/separable.h" nogil:
         Filters filters
         int64_t tile
         float *packed
+        void *weights_are_finite
 
     struct forward_job:
         Correlation correlation
         int64_t tile
         const float *packed
+        const void *weights_are_finite
         Epilogue epilogue
 
     struct separable_job:
@@ -92,6 +94,7 @@ cdef class PackedFilters(Call):
     """
 
     cdef pack_job job
+    cdef int weights_are_finite
     cdef readonly str method
     cdef readonly tuple shape
 
@@ -102,6 +105,7 @@ cdef class PackedFilters(Call):
         f.groups, f.outputs, f.inputs, f.height, f.width = self.shape
         if method == "depthwise":
             f.groups, f.outputs = 1, f.groups * f.outputs
+        self.job.weights_are_finite = <void *>&self.weights_are_finite
         self.job.packed = self.aligned_floats(packed_floats[self.isa](&self.job))
 
     def pack(self, const float[:, :, :, :, :] weights not None):
@@ -155,6 +159,7 @@ cdef class ForwardCall(Call):
         self.views.append(filters)
         job.correlation = correlation(input, output, filters.shape, filters.method, slides)
         job.tile, job.packed = filters.job.tile, filters.job.packed
+        job.weights_are_finite = filters.job.weights_are_finite
         if affine is not None:
             scale, shift = affine
             job.epilogue.scale = self.floats(scale, "scale", output.channels, READ)

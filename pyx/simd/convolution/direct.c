@@ -1,5 +1,5 @@
 /* Direct convolution: how a job is cut into tasks, each of some pixels and some panels. */
-#include "simd/convolution/panel.h"
+#include "simd/convolution/sparse.h"
 
 enum {
     FEW_PIXELS = 48, /* The bounds of a task's pixels. */
@@ -14,6 +14,7 @@ struct plan {
     int64_t group_panels, panels;
     int64_t phases_x, phases, phase_pixels;
     int64_t pixel_parts, panel_parts, most_pixels;
+    int64_t panel_unit, table_bytes;
     bool keeps_weights; /* Every task reads the same few, which stay in cache. */
 };
 
@@ -58,7 +59,14 @@ static void convolve_task(const void *shared, int64_t task, void *scratch)
     if (pixels.count <= 0)
         return;
     struct table table = KERNEL(make_table)(c, y, x, pixels, scratch);
-    convolve_panels(plan, &table, part_of(plan->panels, 1, plan->panel_parts, at.x));
+    struct range panels = part_of(plan->panels, plan->panel_unit, plan->panel_parts, at.x);
+    struct nonzeros nonzeros =
+        KERNEL(find_nonzeros)(plan->job, &table, (char *)scratch + plan->table_bytes);
+    if (nonzeros.blocks)
+        KERNEL(convolve_nonzeros)(plan->job, &table, &nonzeros, panels,
+                                  plan->keeps_weights ? next_pixels(plan, &table, 1).address : 0);
+    else
+        convolve_panels(plan, &table, panels);
 }
 
 /* Each task reads all its weights once, and its pixels once per panel. Small weights stay in cache
@@ -79,8 +87,10 @@ static void cut_into_tasks(struct plan *plan)
     int64_t most = min64(worth, pixels / (cached ? FEW_PIXELS / 2 : 2 * FEW_PIXELS));
     int64_t pieces = parts_for_threads(plan->phases * plan->pixel_parts, most);
     plan->pixel_parts *= pieces;
-    plan->panel_parts =
-        parts_for_threads(plan->phases * plan->pixel_parts, min64(worth / pieces, plan->panels));
+    bool in_strips = KERNEL(nonzero_bytes)(c, 1) && plan->panels >= 2 * thread_count() * STRIP_PANELS;
+    plan->panel_unit = in_strips ? STRIP_PANELS : 1;
+    most = min64(worth / pieces, ceil_div(plan->panels, plan->panel_unit));
+    plan->panel_parts = parts_for_threads(plan->phases * plan->pixel_parts, most);
     plan->keeps_weights = cached && plan->panel_parts == 1;
     plan->most_pixels = largest_part(plan->phase_pixels, TILE_ROWS, plan->pixel_parts);
 }
@@ -100,6 +110,7 @@ int KERNEL(direct_forward)(const struct forward_job *job)
     plan.group_panels = ceil_div(plan.outputs, PANEL_WIDTH);
     plan.panels = c->groups * plan.group_panels;
     cut_into_tasks(&plan);
+    plan.table_bytes = KERNEL(table_bytes)(c, plan.most_pixels);
     return parallel_for(convolve_task, &plan, plan.pixel_parts * plan.phases * plan.panel_parts,
-                        KERNEL(table_bytes)(c, plan.most_pixels));
+                        plan.table_bytes + KERNEL(nonzero_bytes)(c, plan.most_pixels));
 }

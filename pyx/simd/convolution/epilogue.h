@@ -50,6 +50,11 @@ INLINE void apply_activation(int rows, int vectors, tile_sums sums,
     }
 }
 
+INLINE int64_t channel_offset(const struct epilogue *epilogue, uint64_t channel)
+{
+    return channel + channel / PANEL_WIDTH * epilogue->panel_gap;
+}
+
 INLINE void finish_columns(int rows, int vectors, tile_sums sums, const struct forward_job *job,
                            struct destination to)
 {
@@ -60,7 +65,7 @@ INLINE void finish_columns(int rows, int vectors, tile_sums sums, const struct f
         apply_residual(rows, vectors, sums, &epilogue->residual, to);
     apply_activation(rows, vectors, sums, epilogue, to);
 
-    float *output = job->correlation.output.data + to.channel;
+    float *output = job->correlation.output.data + channel_offset(epilogue, to.channel);
     int64_t stride = job->correlation.output.stride;
     UNROLL for (int r = 0; r < rows; r++) {
         if (r >= to.rows)
@@ -117,7 +122,8 @@ INLINE void prefetch_pixels(int rows, int vectors, bool further, const struct im
 INLINE void prefetch_destination(int rows, int vectors, bool further, const struct forward_job *job,
                                  struct destination to)
 {
-    prefetch_pixels(rows, vectors, further, &job->correlation.output, to);
+    if (!job->epilogue.panel_gap) /* Otherwise it is scratch, and in cache. */
+        prefetch_pixels(rows, vectors, further, &job->correlation.output, to);
     if (job->epilogue.residual.data)
         prefetch_pixels(rows, vectors, further, &job->epilogue.residual, to);
 }

@@ -40,9 +40,11 @@ struct panel {
     int64_t columns, width;
 };
 
-/* A few inputs at a time, so that the lines on both sides stay in L1 until they are used up. */
-static void pack_direct(const struct filters *f, struct panel panel)
+/* A few inputs at a time, so that the lines on both sides stay in L1 until they are used up.
+ * Returns whether all the weights are finite. */
+static bool pack_direct(const struct filters *f, struct panel panel)
 {
+    ivec finite = vec_zero() == 0;
     for (int64_t first = 0; first < f->inputs; first += LINE_FLOATS)
         for (int64_t c = 0; c < panel.width; c += VEC_LANES)
             for (int64_t y = 0; y < f->height; y++)
@@ -50,10 +52,13 @@ static void pack_direct(const struct filters *f, struct panel panel)
                     const float *from =
                         panel.from + c * f->output_step + y * f->y_step + x * f->x_step;
                     float *to = panel.to + (y * f->width + x) * f->inputs * panel.width + c;
-                    for (int64_t i = first; i < min64(first + LINE_FLOATS, f->inputs); i++)
-                        vec_store(to + i * panel.width, gather(from + i * f->input_step,
-                                                               f->output_step, panel.columns - c));
+                    for (int64_t i = first; i < min64(first + LINE_FLOATS, f->inputs); i++) {
+                        vec v = gather(from + i * f->input_step, f->output_step, panel.columns - c);
+                        vec_store(to + i * panel.width, v);
+                        finite &= v * 0 == 0;
+                    }
                 }
+    return vec_sum(vec_keep(finite, vec_splat(1))) == VEC_LANES;
 }
 
 /* G g G' for one vector of filters. The points go `plane` floats apart. */
@@ -99,13 +104,14 @@ static void pack_task(const void *shared, int64_t task, UNUSED void *scratch)
     };
     if (job->tile)
         WITH_VARIANT(job->tile, f->height, pack_winograd, f, panel);
-    else
-        pack_direct(f, panel);
+    else if (!pack_direct(f, panel))
+        *job->weights_are_finite = false;
 }
 
 int KERNEL(pack_filters)(const struct pack_job *job)
 {
     int64_t panels = job->filters.groups * ceil_div(job->filters.outputs, PANEL_WIDTH);
+    *job->weights_are_finite = true;
     return parallel_for(pack_task, job, panels, 0);
 }
 

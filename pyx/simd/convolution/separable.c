@@ -5,8 +5,8 @@
  * is still in L1. Then the band is projected. The rows that two bands share stay in the rings. */
 #include "simd/convolution/separable.h"
 
-#include "simd/convolution/panel.h"
 #include "simd/convolution/ring.h"
+#include "simd/convolution/sparse.h"
 
 enum { BAND_PIXELS = 96 }; /* Enough to repay reading the weights, few enough to stay in L2. */
 
@@ -14,7 +14,7 @@ struct plan {
     struct separable_job job;
     int64_t bands; /* Per image. */
     struct rings rings;
-    int64_t filtered_stride, filtered_floats, table_bytes;
+    int64_t filtered_stride, filtered_floats, table_bytes, nonzero_bytes;
 };
 
 /* Some rows of image n. */
@@ -28,7 +28,7 @@ struct room {
     struct band *held; /* The rows that are in the rings; none when the thread joins the job. */
     struct rings rings;
     float *filtered;
-    void *table;
+    void *table, *nonzeros;
 };
 
 static struct room room_in(const struct plan *plan, void *scratch)
@@ -37,13 +37,14 @@ static struct room room_in(const struct plan *plan, void *scratch)
     room.rings.data = (float *)scratch + LINE_FLOATS;
     room.filtered = room.rings.data + total_floats(&room.rings);
     room.table = room.filtered + plan->filtered_floats;
+    room.nonzeros = (char *)room.table + plan->table_bytes;
     return room;
 }
 
 static size_t room_bytes(const struct plan *plan)
 {
     int64_t floats = LINE_FLOATS + total_floats(&plan->rings) + plan->filtered_floats;
-    return floats * sizeof(float) + plan->table_bytes;
+    return floats * sizeof(float) + plan->table_bytes + plan->nonzero_bytes;
 }
 
 static struct band input_of(const struct correlation *c, struct band output)
@@ -94,23 +95,30 @@ static struct table expansion_table(const struct plan *plan, struct room *room, 
     return table;
 }
 
+static void expand_ring(const struct forward_job *job, const struct table *table, int64_t ring)
+{
+    struct panel panel = panel_at(job, 0, ring * PANEL_WIDTH);
+    const float *next = panel.weights + panel.columns * panel_depth(&job->correlation);
+    struct lookahead ahead = look_ahead(next, table->pixels);
+    KERNEL(convolve_panel)(job, table, &panel, &ahead);
+}
+
 static void expand_and_filter(const struct plan *plan, struct room *room, struct band band)
 {
     struct table table = expansion_table(plan, room, band);
     struct forward_job expand = plan->job.expand, depthwise = plan->job.depthwise;
+    expand.correlation.output.data = room->rings.data;
     expand.correlation.output.stride = PANEL_WIDTH;
+    expand.epilogue.panel_gap = room->rings.floats - PANEL_WIDTH;
     depthwise.correlation.output.data = room->filtered;
     depthwise.correlation.output.stride = plan->filtered_stride;
+    struct nonzeros nonzeros = KERNEL(find_nonzeros)(&expand, &table, room->nonzeros);
     for (int64_t ring = 0; ring < room->rings.count; ring++) {
-        struct panel panel = panel_at(&expand, 0, ring * PANEL_WIDTH);
-        /* So that this panel's first channel lands at the start of its ring. */
-        expand.correlation.output.data =
-            room->rings.data + (ring * room->rings.floats - panel.output);
-        if (table.pixels) {
-            const float *next = panel.weights + panel.columns * panel_depth(&expand.correlation);
-            struct lookahead ahead = look_ahead(next, table.pixels);
-            KERNEL(convolve_panel)(&expand, &table, &panel, &ahead);
-        }
+        struct range strip = {ring, min64(STRIP_PANELS, room->rings.count - ring)};
+        if (!nonzeros.blocks && table.pixels)
+            expand_ring(&expand, &table, ring);
+        else if (nonzeros.blocks && ring % STRIP_PANELS == 0)
+            KERNEL(convolve_nonzeros)(&expand, &table, &nonzeros, strip, 0);
         KERNEL(filter_ring)(&depthwise, &room->rings, ring, band.rows);
     }
 }
@@ -140,6 +148,12 @@ static void project(const struct plan *plan, struct room *room, struct band band
     for (int64_t i = 0; i < table.pixels; i++)
         table.targets[i] += pixel_index(&c.output, band.n, band.rows.first, 0);
     struct lookahead ahead = next_input(plan, *room->held);
+    struct nonzeros nonzeros = KERNEL(find_nonzeros)(job, &table, room->nonzeros);
+    if (nonzeros.blocks) {
+        struct range panels = {0, ceil_div(c.output.channels, PANEL_WIDTH)};
+        KERNEL(convolve_nonzeros)(job, &table, &nonzeros, panels, ahead.address);
+        return;
+    }
     for (int64_t channel = 0; channel < c.output.channels; channel += PANEL_WIDTH) {
         struct panel panel = panel_at(job, 0, channel);
         KERNEL(convolve_panel)(job, &table, &panel, &ahead);
@@ -185,8 +199,11 @@ int KERNEL(separable_forward)(const struct separable_job *job)
         .filtered_stride = staggered(c->output.channels),
     };
     plan.filtered_floats = pixels * plan.filtered_stride;
+    const struct correlation *first = &job->expand.correlation, *last = &job->project.correlation;
+    int64_t expanded = plan.rings.rows * c->input.width;
     plan.table_bytes =
-        max64(KERNEL(table_bytes)(&job->expand.correlation, plan.rings.rows * c->input.width),
-              KERNEL(table_bytes)(&job->project.correlation, pixels));
+        max64(KERNEL(table_bytes)(first, expanded), KERNEL(table_bytes)(last, pixels));
+    plan.nonzero_bytes =
+        max64(KERNEL(nonzero_bytes)(first, expanded), KERNEL(nonzero_bytes)(last, pixels));
     return parallel_for(separable_task, &plan, c->output.num * bands, room_bytes(&plan));
 }
