@@ -26,7 +26,7 @@ class Convolve:
         *,
         affine: _Array | None = None,
         residual: _Array | None = None,
-        activation: Literal["relu"] | tuple[_Array, float] | None = None,
+        activation: Literal["relu"] | tuple[_Array, float] | list[Any] | None = None,
     ) -> None: ...
     def __call__(self) -> None: ...
 

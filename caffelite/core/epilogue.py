@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,12 @@ class Activation:
     ceiling: float = math.inf
 
 
+class Formula(NamedTuple):
+    """y = function(x), in place of an activation. `formula.trace` has to follow it."""
+
+    function: Callable[[Any], Any]
+
+
 @dataclass(frozen=True)
 class ChannelRange:
     """y goes into the channels of `blob` from `offset` on, instead of into the top."""
@@ -59,7 +65,7 @@ class ChannelRange:
     offset: int
 
 
-Stage = Affine | Residual | Activation | ChannelRange
+Stage = Affine | Residual | Activation | Formula | ChannelRange
 
 
 class Stages(enum.Flag):
@@ -70,6 +76,7 @@ class Stages(enum.Flag):
     RESIDUAL = enum.auto()
     ACTIVATION = enum.auto()
     RANGE = enum.auto()
+    FORMULA = enum.auto()
     LEARNED = enum.auto()  # An affine stage that is being trained, and needs its input kept.
     FIXED = AFFINE | RESIDUAL | ACTIVATION | RANGE
 
@@ -82,9 +89,10 @@ class Epilogue:
     residual: Blob | None = None
     activation: Activation | None = None
     into: ChannelRange | None = None
+    formula: Formula | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.affines or self.residual or self.activation or self.into)
+        return bool(self.affines or self.residual or self.activation or self.into or self.formula)
 
     @cached_property
     def stages(self) -> Stages:
@@ -92,6 +100,7 @@ class Epilogue:
             Stages.AFFINE: self.affines,
             Stages.RESIDUAL: self.residual,
             Stages.ACTIVATION: self.activation,
+            Stages.FORMULA: self.formula,
             Stages.RANGE: self.into,
             Stages.LEARNED: any(affine.learned for affine in self.affines),
         }
@@ -103,8 +112,10 @@ class Epilogue:
             return None
         if isinstance(stage, ChannelRange):
             return replace(self, into=stage)
-        if self.activation:
+        if self.activation or self.formula:
             return None
+        if isinstance(stage, Formula):
+            return replace(self, formula=stage)
         if isinstance(stage, Activation):
             return replace(self, activation=stage)
         if self.residual:

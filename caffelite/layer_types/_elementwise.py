@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
+from caffelite.core.epilogue import Formula, Stage
 from caffelite.core.footprint import POINT, Footprint
 from caffelite.core.kernel import Kernels
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.storage import Array
-from caffelite.gpu import formula
+from caffelite.gpu import formula as gpu
+from caffelite.simd import formula as simd
 
 
 class ElementwiseLayer(Layer):
@@ -21,7 +23,7 @@ class ElementwiseLayer(Layer):
 
     num_bottoms = num_tops = 1
     is_pure = True
-    kernels: ClassVar[Kernels] = (formula.KERNEL,)
+    kernels: ClassVar[Kernels] = (gpu.KERNEL, simd.KERNEL)
 
     def function(self, x: Array, /) -> Array:
         raise NotImplementedError
@@ -46,6 +48,10 @@ class ElementwiseLayer(Layer):
             known = top[0] if self.backward_reads_top else bottom[0]
             dx = top[0].read_diff() * self.derivative(known.read())
             bottom[0].overwrite_diff()[...] = dx
+
+    def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
+        needs_bottom = self.needs_backward and not self.backward_reads_top
+        return None if needs_bottom else Formula(self.function)
 
     def footprint(self, bottom: Blobs, axis: int) -> Footprint | None:
         return POINT

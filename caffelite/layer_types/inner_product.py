@@ -28,7 +28,7 @@ class InnerProductLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     is_pure = True
-    kernels = (gpu.KERNEL, simd.KERNEL, narrow.KERNEL)
+    kernels = (gpu.KERNEL, *simd.KERNELS, narrow.KERNEL)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.inner_product_param

@@ -20,16 +20,19 @@ from caffelite._kernels.convolution import (
 )
 from caffelite.core.blob import Blob
 from caffelite.core.convolution_geometry import ConvolutionGeometry
-from caffelite.core.epilogue import Activation, Epilogue, Stages
+from caffelite.core.epilogue import Epilogue, Stages
 from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.layer import Layer
 from caffelite.core.step import Step, WhenChanged
 from caffelite.core.storage import Array, Form
 from caffelite.simd.convolution_method import Correlation, Slide
 from caffelite.simd.filters import Packing, packed_filters
+from caffelite.simd.formula import native_terms
 
 if TYPE_CHECKING:
     from caffelite.layer_types.convolution import ConvolutionLayer
+
+_GENERAL_MARGIN = 2  # The general kernel fuses nothing, and BLAS's threads compete with the pool's.
 
 
 class ConvolutionBinder:
@@ -49,7 +52,7 @@ class ConvolutionBinder:
     def forward(self, site: Site[ConvolutionLayer]) -> Step:
         layer, bottom, top, epilogue = site.layer, site.bottom, site.top, site.epilogue
         step = Step("")
-        stages = _stages(step, layer, epilogue, top[0].shape[1])
+        stages = stage_arguments(step, layer, epilogue, top[0].shape[1])
         for x, y in zip(bottom, top, strict=True):
             source, target = step.read(x, Form.CHANNELS_LAST), epilogue.output(step, y)
             step.kernel = self._correlate(
@@ -64,10 +67,23 @@ class ConvolutionBinder:
         num, channels, height, width = top.shape
         return Correlation(self._shape, self._to_grid, (num, height, width, channels), False)
 
+    def beats_general(self, layer: Layer, top: Blob) -> bool:
+        """It may not in training, where large filters are packed anew for only a few pixels."""
+        if not (layer.needs_backward and layer.learns(0)):
+            return True
+        num, channels, *size = top.shape
+        sizes = Correlation(
+            Packing(self._shape, flipped=self._transposed).arranged_shape,
+            self._to_image if self._transposed else self._to_grid,
+            (num, *[1, *size][-2:], channels),
+            training=True,
+        )
+        return sizes.cost(sizes.best_method()) < _GENERAL_MARGIN * sizes.general_cost()
+
     def separable_stage(self, step: Step, site: Site[Any], method: str) -> dict[str, Any]:
         """The layer's part in a Separable call. The step keeps it current."""
         blob, (_, channels, *size) = site.layer.blobs[0], site.top[0].shape
-        stages = _stages(step, site.layer, site.epilogue, channels)
+        stages = stage_arguments(step, site.layer, site.epilogue, channels)
         packing = Packing(self._shape, method)
         filters = packed_filters(step, blob, packing, only_copy=not site.layer.needs_backward)
         return {"filters": filters, "slides": self._to_grid, "size": size, **stages}
@@ -97,7 +113,7 @@ class ConvolutionBinder:
         to_image: bool,
         stages: dict[str, Any],
     ) -> str:
-        packing = Packing(self._shape, "", to_image)
+        packing = Packing(self._shape, flipped=to_image)
         slides = self._to_image if to_image else self._to_grid
         training = layer.needs_backward and layer.learns(0)
         method = Correlation(packing.arranged_shape, slides, target.shape, training).best_method()
@@ -112,23 +128,25 @@ class ConvolutionBinder:
 
     def _weight_gradient(self, step: Step, weights: Blob, data: Array, dy: Array) -> str:
         image, grid = (dy, data) if self._transposed else (data, dy)
-        method = Correlation(self._shape, self._to_grid, grid.shape, training=True).best_method()
+        method = Correlation(
+            self._shape, self._to_grid, grid.shape, training=True
+        ).gradient_method()
         gradient = step.modify_diff(weights).reshape(self._shape)
         step.add(WeightGradient(image, grid, gradient, self._to_grid, method))
         return method
 
 
 def _planar(image: Array) -> Array:
-    """A one-dimensional signal as an image of one row."""
-    return image if image.ndim == 4 else image[:, None]
+    """A one-dimensional signal as an image of one row, or a vector as one pixel."""
+    return np.expand_dims(image, tuple(range(1, 5 - image.ndim)))
 
 
-def _stages(step: Step, layer: Layer, epilogue: Epilogue, channels: int) -> dict[str, Any]:
+def stage_arguments(step: Step, layer: Layer, epilogue: Epilogue, channels: int) -> dict[str, Any]:
     """The bias and the epilogue, as the kernels take them."""
     bias = layer.blobs[1] if len(layer.blobs) > 1 else None
     stages = {
         "affine": _affine(step, bias, epilogue, channels),
-        "activation": _activation(step, epilogue.activation, channels),
+        "activation": _activation(step, epilogue, channels),
     }
     if epilogue.residual is not None:
         stages["residual"] = _planar(step.read(epilogue.residual, Form.CHANNELS_LAST))
@@ -154,9 +172,9 @@ def _affine(step: Step, bias: Blob | None, epilogue: Epilogue, channels: int) ->
     return affine
 
 
-def _activation(step: Step, activation: Activation | None, channels: int) -> Any:
-    if activation is None:
-        return None
+def _activation(step: Step, epilogue: Epilogue, channels: int) -> Any:
+    if (activation := epilogue.activation) is None:
+        return epilogue.formula and native_terms(epilogue.formula.function)
     slope, slopes = activation.slope, np.empty(channels, np.float32)
     if isinstance(slope, Blob):
         step.add(WhenChanged([slope], lambda: np.copyto(slopes, slope.read().ravel())))
@@ -168,13 +186,15 @@ def _activation(step: Step, activation: Activation | None, channels: int) -> Any
 
 
 def _applies(site: Site[ConvolutionLayer]) -> bool:
-    return site.layer.binder.applies and (len(site.bottom) == 1 or not site.epilogue)
+    binder = site.layer.binder
+    fits = binder.applies and (len(site.bottom) == 1 or not site.epilogue)
+    return fits and binder.beats_general(site.layer, site.top[0])
 
 
 KERNEL = Kernel(
     Target.CPU,
     forward=lambda site: site.layer.binder.forward(site),
     backward=lambda site: site.layer.binder.backward(site),
-    takes=Stages.FIXED,
+    takes=Stages.FIXED | Stages.FORMULA,
     applies=_applies,
 )

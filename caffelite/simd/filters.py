@@ -18,7 +18,7 @@ class Packing(NamedTuple):
     """One way to pack a blob of weights."""
 
     shape: Shape  # Of the blob, as groups, outputs, inputs, height, width.
-    method: str
+    method: str = "direct"
     flipped: bool = False  # Transposed and turned round, for a Deconvolution or a data gradient.
 
     def arrange(self, weights: Array) -> Array:

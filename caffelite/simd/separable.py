@@ -84,5 +84,9 @@ def _is_pointwise(sizes: Correlation) -> bool:
 
 
 KERNEL = Kernel(
-    Target.CPU, _forward, takes=Stages.AFFINE | Stages.ACTIVATION, applies=_applies, layers=3
+    Target.CPU,
+    _forward,
+    takes=Stages.AFFINE | Stages.ACTIVATION | Stages.FORMULA,
+    applies=_applies,
+    layers=3,
 )

@@ -110,7 +110,21 @@ CASES = [
             ((5, 43, 46), (1, 5, 9)),  # Many: they split the tiles.
         ]
     ),
+    *(
+        Case("depthwise", (2, 6, 11), (groups, size, size, k, k), both(stride, k // 2))
+        for groups, size, k, stride in [(35, 2, 3, 1), (19, 4, 3, 2), (9, 8, 3, 1), (17, 4, 5, 1)]
+    ),
+    Case("depthwise", (1, 4, 5), (3, 8, 8, 3, 3), both(pad=2, spread=2)),
+    Case("scatter", (3, 1, 1), (1, 7, 9, 13, 12), ((1, 12, 1, 1), (1, 11, 1, 1))),  # From a pixel.
+    Case("scatter", (1, 90, 70), (1, 1, 33, 3, 3), both(pad=1)),  # Several bands.
+    Case("scatter", (2, 30, 9), (1, 70, 5, 4, 4), both(pad=2, spread=2)),  # Blocks end in a tap.
+    Case("scatter", (1, 3, 4), (2, 300, 2, 1, 2), both(pad=1, dilation=2, spread=3)),
     *map(random_case, range(48)),
+    *(
+        case._replace(method="scatter")
+        for case in map(random_case, range(48, 96))
+        if all(slide[0] == 1 for slide in case.slides)
+    ),
 ]
 
 
@@ -123,9 +137,14 @@ def test_convolve_matches_the_definition(isa, case):
     assert_close(output, correlate(image, weights, output.shape, case.slides))
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in CASES if all(slide[3] == 1 for slide in case.slides)], ids=str
-)
+def has_gradient(case):
+    is_grouped = case.method == "depthwise" and case.filters[2] > 1
+    return (
+        all(slide[3] == 1 for slide in case.slides) and case.method != "scatter" and not is_grouped
+    )
+
+
+@pytest.mark.parametrize("case", list(filter(has_gradient, CASES)), ids=str)
 def test_weight_gradient_accumulates_the_same_bits_every_time(isa, case):
     image, start, gradient = case.arrays()
     results = [start.copy(), start.copy()]
@@ -140,7 +159,7 @@ def small_case(method, channels):
     return Case(method, (2, 7, 9), (*filters, 3, 3), both(pad=1))
 
 
-METHODS = ["direct", "depthwise", "winograd2", "winograd4"]
+METHODS = ["direct", "scatter", "depthwise", "winograd2", "winograd4"]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -176,7 +195,7 @@ def test_nan_comes_through_the_activation_and_stays_in_its_image(isa, method, ac
     assert not np.isnan(output[0]).any()
 
 
-@pytest.mark.parametrize("method", ["direct", "winograd4"])
+@pytest.mark.parametrize("method", ["direct", "scatter", "winograd4"])
 def test_filters_are_packed_from_any_view(isa, method):
     image, weights, output = normal((1, 6, 6, 38), (2, 19, 21, 3, 3), (1, 4, 4, 42))
     view = weights.swapaxes(1, 2)[..., ::-1, ::-1]
@@ -186,11 +205,17 @@ def test_filters_are_packed_from_any_view(isa, method):
     assert_close(output, correlate(image, view, output.shape, PLAIN))
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_forward_results_do_not_depend_on_the_thread_count(isa, method):
-    case = small_case(method, 75)
+@pytest.mark.parametrize(
+    "case",
+    [
+        *(small_case(method, 75) for method in METHODS),
+        Case("scatter", (2, 80, 41), (1, 3, 40, 5, 5), both(pad=2)),
+    ],
+    ids=str,
+)
+def test_forward_results_do_not_depend_on_the_thread_count(isa, case):
     image, weights, output = case.arrays()
-    filters = PackedFilters(weights.shape, method)
+    filters = PackedFilters(weights.shape, case.method)
     filters.pack(weights)
     call = Convolve(image, filters, output, case.slides)
     call()
@@ -200,6 +225,64 @@ def test_forward_results_do_not_depend_on_the_thread_count(isa, method):
         output.fill(0)
         call()
         np.testing.assert_array_equal(output, first)
+
+
+MOSTLY_ZERO = [
+    *(Case("direct", (1, 5, 7), (1, outputs, 70, 1, 1)) for outputs in range(24, 140, 11)),
+    Case("direct", (1, 1, 1), (1, 300, 700, 1, 1)),
+    Case("direct", (3, 2, 3), (1, 200, 45, 2, 3)),
+    Case("direct", (2, 19, 17), (1, 530, 130, 1, 1), both(stride=2)),
+    Case("direct", (1, 9, 8), (1, 65, 64, 3, 3), both(pad=1)),
+    Case("direct", (1, 4, 5), (1, 48, 33, 3, 3), both(pad=2, spread=4)),
+]
+
+
+@pytest.mark.parametrize("case", MOSTLY_ZERO, ids=str)
+def test_skipping_zeros_changes_no_sum(isa, case):
+    image, weights, residual = case.arrays()
+    (affine,) = normal((2, residual.shape[3]))
+    filters = PackedFilters(weights.shape, "direct")
+    filters.pack(weights)
+    outputs = [np.empty_like(residual) for _ in range(2)]
+    # A tiny input is not skipped, but is lost in any sum.
+    for output, nothing in zip(outputs, (0, 1e-30), strict=True):
+        inputs = np.where(image > 0.7, image, np.float32(nothing))
+        Convolve(inputs, filters, output, case.slides, affine=affine, residual=residual)()
+    sums = correlate(inputs, weights, residual.shape, case.slides)
+    assert_close(outputs[0], sums * affine[0] + affine[1] + residual)
+    np.testing.assert_array_equal(*outputs)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_zeros_are_not_skipped_past_a_weight_or_input_that_is_not_finite(isa, bad):
+    image, weights, output = zeros(1, 3, 3, 64), zeros(1, 64, 64, 1, 1), zeros(1, 3, 3, 64)
+    filters = PackedFilters(weights.shape, "direct")
+    call = Convolve(image, filters, output, PLAIN)
+    weights[0, 5, 9] = bad
+    filters.pack(weights)
+    call()
+    assert np.isnan(output[..., 5]).all()
+
+    weights[0, 5, 9], image[0, 1, 1, 7] = 0, bad
+    filters.pack(weights)
+    call()
+    assert np.isnan(output).sum((0, 3)).tolist() == [[0, 0, 0], [0, 64, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("channels", [3, 75])
+def test_a_formula_takes_the_place_of_the_activation(isa, method, channels):
+    case = small_case(method, channels)
+    image, weights, residual = case.arrays()
+    affine, output = normal((2, channels), residual.shape)
+    filters = PackedFilters(weights.shape, method)
+    filters.pack(weights)
+    formula = [("input", (0,), 0), ("absolute", (0,), 0), ("multiply", (0, 1), 0)]
+    Convolve(
+        image, filters, output, case.slides, affine=affine, residual=residual, activation=formula
+    )()
+    y = correlate(image, weights, residual.shape, case.slides) * affine[0] + affine[1] + residual
+    assert_close(output, y * abs(y))
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1, 1), (3, 5, 7, 83), (2, 150, 151, 3)], ids=str)

@@ -38,6 +38,8 @@ NORMALIZED = COPY + after("BatchNorm")
 BODIES = {
     "relu": alone("ReLU", "relu_param { negative_slope: 0.1 }"),
     "relu6": alone("ReLU6"),
+    "sigmoid in place": COPY + after("Sigmoid"),
+    "swish": alone("Swish"),
     "prelu": alone("PReLU"),
     "shared prelu in place": COPY + after("PReLU", "prelu_param { channel_shared: true }"),
     "scale": alone("Scale", BIAS),
@@ -170,3 +172,28 @@ def test_batch_statistics_without_backward_are_learned_once_per_pass():
     batch = "batch_norm_param { use_global_stats: false }"
     body = layer("z", "BatchNorm", "x", rest=batch) + alone("Scale", bottoms="z")
     compare(body, caffelite.TEST, lambda net: net.forward())
+
+
+@pytest.mark.parametrize("phase", [caffelite.TRAIN, caffelite.TEST])
+@pytest.mark.parametrize("transpose", ["true", "false"])
+@pytest.mark.parametrize(
+    ("shape", "outputs", "axis"),
+    [((700, 10), 40, 1), ((2, 300), 1, 1), ((3, 5, 4, 6), 33, 1), ((9, 80, 7), 20, 2)],
+    ids=["few inputs", "one output", "image", "last axis"],
+)
+def test_inner_products_agree_with_the_general_kernel(shape, outputs, axis, transpose, phase):
+    settings = f"num_output: {outputs} axis: {axis} transpose: {transpose}"
+    text = f"force_backward: {str(phase == caffelite.TRAIN).lower()}\n" + inputs("x", *shape)
+    text += layer("y", "InnerProduct", "x", rest=f"inner_product_param {{ {settings} }}")
+    text += after("PReLU")
+
+    def run():
+        net = make_net(text, phase)
+        net.forward()
+        if phase == caffelite.TRAIN:
+            net.backward(y=net.blobs["y"].data.copy())
+        return net
+
+    net = run()
+    with unoptimized():
+        assert_same_state(net, run())

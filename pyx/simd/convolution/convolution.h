@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-#include "simd/kernel.h"
+#include "simd/formula/formula.h"
 
 /* Along one axis, tap t of output o reads the input at (o * stride - pad + t * dilation) / spread,
  * or zero where that is not a whole number within the input. `pad` may be negative.
@@ -25,7 +25,7 @@ struct correlation {
     int64_t groups;
 };
 
-enum activation { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_GENERAL };
+enum activation { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_GENERAL, ACTIVATION_FORMULA };
 
 /* What happens to a sum before it is stored, in this order. Arrays have a value per channel. */
 struct epilogue {
@@ -34,6 +34,7 @@ struct epilogue {
     enum activation activation;
     const float *slope; /* ACTIVATION_GENERAL is min(max(x, 0) + slope * min(x, 0), ceiling). */
     float ceiling;
+    struct formula formula; /* Of one input. */
     int64_t panel_gap; /* Floats left out of the output after each panel's channels; as a rule 0. */
 };
 
@@ -85,9 +86,16 @@ DECLARE_KERNEL(int, pack_filters, (const struct pack_job *job));
 /* For a tile of 0, the inverse: `weights` takes the place of the filters' data, with its steps. */
 DECLARE_KERNEL(void, unpack_filters, (const struct pack_job *job, float *weights));
 
+/* As those of a 1x1 window with an output per tap and output channel, from the last tap back. */
+DECLARE_KERNEL(int64_t, scattering_floats, (const struct pack_job *job));
+DECLARE_KERNEL(int, pack_scattering, (const struct pack_job *job));
+
 DECLARE_KERNEL(int, direct_forward, (const struct forward_job *job));
 DECLARE_KERNEL(int, winograd_forward, (const struct forward_job *job));
-/* Each group has one input channel. The filters are packed as if they were all of one group. */
+/* The stride is 1. The filters are packed by pack_scattering. */
+DECLARE_KERNEL(int, scatter_forward, (const struct forward_job *job));
+/* Each group has one input channel, or else 2, 4 or 8 and as many outputs. The filters are packed
+ * as if they were all of one group. */
 DECLARE_KERNEL(int, depthwise_forward, (const struct forward_job *job));
 
 DECLARE_KERNEL(int, direct_gradient, (const struct gradient_job *job));

@@ -1,10 +1,10 @@
 """Channels-last convolution and the products of InnerProduct. convolution.h has the contracts.
 
-A method is "direct", "depthwise", "winograd2" or "winograd4". A slide describes one axis, as
-(stride, pad, dilation, spread).
+A method is a key of TILES. A slide describes one axis, as (stride, pad, dilation, spread).
 """
 
 include "runtime/call.pxi"
+include "simd/formula/formula.pxi"
 
 import numpy as np
 
@@ -19,7 +19,7 @@ cdef extern from "simd/convolution/separable.h" nogil:
         int64_t groups
 
     enum Activation "activation":
-        ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_GENERAL
+        ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_GENERAL, ACTIVATION_FORMULA
 
     struct Epilogue "epilogue":
         const float *scale
@@ -28,6 +28,7 @@ cdef extern from "simd/convolution/separable.h" nogil:
         Activation activation
         const float *slope
         float ceiling
+        Formula formula
 
     struct Filters "filters":
         const float *data
@@ -71,6 +72,9 @@ cdef extern from "simd/convolution/separable.h" nogil:
     int64_t (*packed_floats[])(const pack_job *job) noexcept nogil
     int (*pack_filters[])(const pack_job *job) noexcept nogil
     void (*unpack_filters[])(const pack_job *job, float *weights) noexcept nogil
+    int64_t (*scattering_floats[])(const pack_job *job) noexcept nogil
+    int (*pack_scattering[])(const pack_job *job) noexcept nogil
+    int (*scatter_forward[])(const forward_job *job) noexcept nogil
     int (*direct_forward[])(const forward_job *job) noexcept nogil
     int (*winograd_forward[])(const forward_job *job) noexcept nogil
     int (*depthwise_forward[])(const forward_job *job) noexcept nogil
@@ -84,7 +88,7 @@ cdef extern from "simd/convolution/separable.h" nogil:
 
 
 MAX_REACH = 2 ** 16  # Of a stride, pad, spread or window. No product of sizes can then overflow.
-TILES = {"direct": 0, "depthwise": 0, "winograd2": 2, "winograd4": 4}
+TILES = {"direct": 0, "scatter": 0, "depthwise": 0, "winograd2": 2, "winograd4": 4}
 
 
 cdef class PackedFilters(Call):
@@ -106,13 +110,17 @@ cdef class PackedFilters(Call):
         if method == "depthwise":
             f.groups, f.outputs = 1, f.groups * f.outputs
         self.job.weights_are_finite = <void *>&self.weights_are_finite
-        self.job.packed = self.aligned_floats(packed_floats[self.isa](&self.job))
+        count = scattering_floats[self.isa] if method == "scatter" else packed_floats[self.isa]
+        self.job.packed = self.aligned_floats(count(&self.job))
 
     def pack(self, const float[:, :, :, :, :] weights not None):
+        if self.method == "depthwise" and self.shape[2] > 1:
+            weights = np.ascontiguousarray(weights)  # Transposed, its groups could not be joined.
         cdef pack_job job = self.job_for(weights)
         cdef int status
+        kernel = pack_scattering[self.isa] if self.method == "scatter" else pack_filters[self.isa]
         with nogil:
-            status = pack_filters[self.isa](&job)
+            status = kernel(&job)
         if status:
             raise LimitError("no memory is left to pack weights")
 
@@ -168,6 +176,9 @@ cdef class ForwardCall(Call):
         job.epilogue.residual = self.optional_image(residual, "residual", READ, shape)
         if activation == "relu":
             job.epilogue.activation = ACTIVATION_RELU
+        elif isinstance(activation, list):
+            job.epilogue.formula = formula_of(self, activation, 1)
+            job.epilogue.activation = ACTIVATION_FORMULA
         elif activation is not None:
             slope, job.epilogue.ceiling = activation
             job.epilogue.slope = self.floats(slope, "slope", output.channels, READ)
@@ -177,8 +188,8 @@ cdef class ForwardCall(Call):
 cdef class Convolve(ForwardCall):
     """output = activation(correlation(input, filters) * scale + shift + residual).
 
-    `activation` is None, "relu", or (a slope per channel, ceiling). The filters are used as they
-    were when last packed.
+    `activation` is None, "relu", (a slope per channel, ceiling), or the list of a formula's terms.
+    The filters are used as they were when last packed.
     """
 
     cdef forward_job job
@@ -195,6 +206,8 @@ cdef class Convolve(ForwardCall):
         )
         if filters.method == "depthwise":
             self.kernel = depthwise_forward[self.isa]
+        elif filters.method == "scatter":
+            self.kernel = scatter_forward[self.isa]
         else:
             self.kernel = winograd_forward[self.isa] if self.job.tile else direct_forward[self.isa]
 
@@ -263,6 +276,8 @@ cdef class WeightGradient(Call):
         )
         if self.job.correlation.y.spread > 1 or self.job.correlation.x.spread > 1:
             raise UsageError(f"a weight gradient takes no spread, but the slides are {slides}")
+        if method == "scatter" or (method == "depthwise" and weights.shape[2] > 1):
+            raise UsageError(f"{method} has no gradient for weights of shape {weights.shape}")
         if method == "depthwise":
             self.kernel = depthwise_gradient[self.isa]
         elif self.job.tile:
@@ -322,7 +337,7 @@ cdef int64_t checked_tile(str method, tuple shape) except -1:
         raise UsageError(f'the method must be one of {list(TILES)}, not "{method}"')
     if (
         len(shape) != 5 or not 0 < np.prod(shape, dtype=object) < 2 ** 31
-        or (method == "depthwise" and shape[2] != 1)
+        or (method == "depthwise" and shape[2] != 1 and shape[1:3] not in ((2, 2), (4, 4), (8, 8)))
         or (TILES[method] and shape[3:] not in ((3, 3), (5, 5)))
     ):
         raise ShapeError(f"the {method} kernel cannot take filters of shape {shape}")
@@ -354,6 +369,8 @@ cdef Correlation correlation(Image input, Image output, tuple shape, str method,
     cdef Slide x = checked_slide(width, across, input.width, output.width)
     if TILES[method] and max(y.stride, y.spread, x.stride, x.spread) > 1:
         raise UsageError(f"{method} takes no stride or spread, but the slides are {slides}")
+    if method == "scatter" and max(y.stride, x.stride) > 1:
+        raise UsageError(f"scatter takes no stride, but the slides are {slides}")
     return Correlation(input, output, y, x, groups)
 
 

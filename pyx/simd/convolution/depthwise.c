@@ -1,4 +1,5 @@
 /* Depthwise convolution. Vectors run across channels; a tile is a few outputs along a row.
+ * With a few channels to a group, each of them in turn is copied to all the lanes of its group.
  *
  * As in table.h, a table says where the inputs are, and the padding is a pixel of zeros. */
 #include "simd/convolution/depthwise.h"
@@ -9,7 +10,7 @@ enum { SEGMENT_PIXELS = 32 * TILE_PIXELS, TASK_OUTPUTS = 8192 };
 
 struct plan {
     struct forward_job job; /* Its input has as many channels as its output. */
-    int64_t lines, tasks;
+    int64_t group_inputs, lines, tasks;
 };
 
 /* Some outputs of one phase of one row, with the rows of taps that meet the input there. */
@@ -28,41 +29,55 @@ INLINE int64_t unrolled_sources(int64_t taps, int64_t stride)
 }
 
 INLINE void add_general_row(int vectors, tile_sums sums, const struct segment *segment,
-                            const float *const sources[], const float *weights, int64_t width,
-                            struct destination to)
+                            const float *const sources[], struct member member,
+                            const float *weights, int64_t width, struct destination to)
 {
     for (int64_t t = 0; t < segment->taps; t++, sources += SEGMENT_PIXELS)
         UNROLL for (int v = 0; v < vectors; v++) {
             vec filter = vec_load(weights + t * segment->tap_step * width + v * VEC_LANES);
             UNROLL for (int r = 0; r < TILE_PIXELS; r++)
-                sums[r][v] +=
-                    vec_load_upto(sources[r] + to.channel + v * VEC_LANES, to.columns) * filter;
+                sums[r][v] += load_inputs(sources[r], member, to, v) * filter;
         }
 }
 
-/* `filters` are in a panel of `width` channels. `taps` and `stride` are 0 for a general window. */
-INLINE void convolve_tile(int taps, int stride, int vectors, const struct forward_job *job,
-                          const struct segment *segment, const float *const sources[],
-                          const float *filters, int64_t width, struct destination to)
+/* The filters' taps lie `width` apart. `taps` and `stride` are 0 for a general window. */
+INLINE void add_window(int taps, int stride, int vectors, tile_sums sums,
+                       const struct segment *segment, const float *const sources[],
+                       struct member member, const float *filters, int64_t width,
+                       struct destination to)
 {
-    tile_sums sums;
-    clear_tile(TILE_PIXELS, vectors, sums);
     const float *weights = filters + segment->first_tap * width;
     if (taps == 3 && segment->rows == 3 && segment->row_taps == 3) { /* The usual 3x3, whole. */
         UNROLL for (int row = 0; row < 3; row++)
             add_unrolled_row(taps, stride, vectors, sums,
-                             sources + row * unrolled_sources(taps, stride),
+                             sources + row * unrolled_sources(taps, stride), member,
                              weights + row * taps * width, width, to);
     } else {
         for (int64_t row = 0; row < segment->rows; row++) {
             const float *const *row_sources = sources + row * segment->row_sources;
             const float *row_weights = weights + row * segment->row_taps * width;
             if (taps)
-                add_unrolled_row(taps, stride, vectors, sums, row_sources, row_weights, width, to);
+                add_unrolled_row(taps, stride, vectors, sums, row_sources, member, row_weights,
+                                 width, to);
             else
-                add_general_row(vectors, sums, segment, row_sources, row_weights, width, to);
+                add_general_row(vectors, sums, segment, row_sources, member, row_weights, width,
+                                to);
         }
     }
+}
+
+/* `filters` are in a panel of `width` channels. `size` is that of a member. */
+INLINE void convolve_tile(int taps, int stride, int size, int vectors,
+                          const struct forward_job *job, const struct segment *segment,
+                          const float *const sources[], const float *filters, int64_t width,
+                          struct destination to)
+{
+    tile_sums sums;
+    clear_tile(TILE_PIXELS, vectors, sums);
+    int inputs = size ? size : 1;
+    for (int i = 0; i < inputs; i++)
+        add_window(taps, stride, vectors, sums, segment, sources, (struct member){size, i},
+                   filters + i * width, inputs * width, to);
     finish_tile(TILE_PIXELS, vectors, sums, job, to);
 }
 
@@ -80,13 +95,13 @@ INLINE void prefetch_ahead(int stride, const float *input, const float *output,
     }
 }
 
-INLINE void convolve_segment_as(int taps, int stride, const struct forward_job *job,
+INLINE void convolve_segment_as(int taps, int stride, int size, const struct forward_job *job,
                                 const struct segment *shared)
 {
     const struct segment copy = *shared, *segment = &copy; /* No store can alias a local. */
     const struct correlation *c = &job->correlation;
     int64_t channels = c->output.channels, whole = channels - channels % PANEL_WIDTH;
-    int64_t all_taps = c->y.kernel * c->x.kernel, pixels[TILE_PIXELS];
+    int64_t all_taps = c->y.kernel * c->x.kernel * (size ? size : 1), pixels[TILE_PIXELS];
     int64_t next_output = (segment->first_pixel + TILE_PIXELS) * c->output.stride;
     for (int64_t x = 0; x < segment->pixels; x += TILE_PIXELS) {
         UNROLL for (int r = 0; r < TILE_PIXELS; r++)
@@ -96,12 +111,12 @@ INLINE void convolve_segment_as(int taps, int stride, const struct forward_job *
         for (; to.channel < whole; to.channel += PANEL_WIDTH) {
             prefetch_ahead(stride, c->input.data, c->output.data, segment, next_output,
                            x * channels + to.channel * TILE_PIXELS);
-            convolve_tile(taps, stride, PANEL_VECTORS, job, segment, sources,
+            convolve_tile(taps, stride, size, PANEL_VECTORS, job, segment, sources,
                           job->packed + to.channel * all_taps, PANEL_WIDTH, to);
         }
         for (; to.channel < channels; to.channel += VEC_LANES) {
             to.columns = channels - to.channel;
-            convolve_tile(taps, stride, 1, job, segment, sources,
+            convolve_tile(taps, stride, size, 1, job, segment, sources,
                           job->packed + whole * all_taps + to.channel - whole,
                           round_up(channels - whole, VEC_LANES), to);
         }
@@ -112,24 +127,38 @@ static __attribute__((noinline)) void convolve_segment(const struct forward_job 
                                                        const struct segment *segment)
 {
     if (!segment->stride)
-        convolve_segment_as(0, 0, job, segment);
+        convolve_segment_as(0, 0, 0, job, segment);
     else if (segment->taps == 3 && segment->stride == 1)
-        convolve_segment_as(3, 1, job, segment);
+        convolve_segment_as(3, 1, 0, job, segment);
     else if (segment->taps == 3)
-        convolve_segment_as(3, 2, job, segment);
+        convolve_segment_as(3, 2, 0, job, segment);
     else if (segment->stride == 1)
-        convolve_segment_as(5, 1, job, segment);
+        convolve_segment_as(5, 1, 0, job, segment);
     else
-        convolve_segment_as(5, 2, job, segment);
+        convolve_segment_as(5, 2, 0, job, segment);
+}
+
+static __attribute__((noinline)) void convolve_groups(int size, const struct forward_job *job,
+                                                      const struct segment *segment)
+{
+    if (size < 2)
+        __builtin_unreachable();
+    if (!segment->stride)
+        convolve_segment_as(0, 0, size, job, segment);
+    else if (segment->stride == 1)
+        convolve_segment_as(3, 1, size, job, segment);
+    else
+        convolve_segment_as(3, 2, size, job, segment);
 }
 
 /* Fills in the sources of a segment whose first output reads (start.n, start.y, start.x) first. */
-static void fill_table(struct segment *segment, const struct image *input, struct phase x,
+static void fill_table(struct segment *segment, const struct plan *plan, struct phase x,
                        struct place start, int64_t y_step, const float *zeros)
 {
     int64_t pixels = round_up(segment->pixels, TILE_PIXELS);
-    bool unrolled = (x.taps == 3 || x.taps == UNROLLED_TAPS) && x.stride <= UNROLLED_STRIDE &&
-                    x.dilation == 1 && x.tap_step == 1;
+    const struct image *input = &plan->job.correlation.input;
+    bool unrolled = (x.taps == 3 || (x.taps == UNROLLED_TAPS && plan->group_inputs == 1)) &&
+                    x.stride <= UNROLLED_STRIDE && x.dilation == 1 && x.tap_step == 1;
     segment->stride = unrolled ? x.stride : 0;
     segment->row_sources = unrolled ? unrolled_sources(x.taps, x.stride) : x.taps * SEGMENT_PIXELS;
     segment->input_row = input->width * input->stride;
@@ -145,10 +174,10 @@ static void fill_table(struct segment *segment, const struct image *input, struc
     segment->next_input = pixel_index(input, start.n, start.y, start.x) * input->stride;
 }
 
-static void convolve_row(const struct forward_job *job, int64_t n, int64_t row,
-                         const float **table, const float *zeros)
+static void convolve_row(const struct plan *plan, int64_t n, int64_t row, const float **table,
+                         const float *zeros)
 {
-    const struct correlation *c = &job->correlation;
+    const struct correlation *c = &plan->job.correlation;
     struct phase y = phase_of(&c->y, c->output.height, row % c->y.spread);
     int64_t top = y.origin + row / c->y.spread * y.stride;
     struct range taps = steps_inside(top, y.dilation, y.taps, c->input.height);
@@ -168,8 +197,11 @@ static void convolve_row(const struct forward_job *job, int64_t n, int64_t row,
                 .sources = table,
             };
             struct place start = {n, top + taps.first * y.dilation, x.origin + done * x.stride};
-            fill_table(&segment, &c->input, x, start, y.dilation, zeros);
-            convolve_segment(job, &segment);
+            fill_table(&segment, plan, x, start, y.dilation, zeros);
+            if (plan->group_inputs > 1)
+                convolve_groups(plan->group_inputs, &plan->job, &segment);
+            else
+                convolve_segment(&plan->job, &segment);
         }
     }
 }
@@ -187,14 +219,15 @@ static void convolve_task(const void *shared, int64_t task, void *scratch)
     const float **table = (const float **)((char *)scratch + zero_bytes(c));
     struct range lines = part_of(plan->lines, 1, plan->tasks, task);
     for (int64_t line = lines.first; line < lines.first + lines.count; line++)
-        convolve_row(&plan->job, line / c->output.height, line % c->output.height, table, zeros);
+        convolve_row(plan, line / c->output.height, line % c->output.height, table, zeros);
 }
 
 int KERNEL(depthwise_forward)(const struct forward_job *job)
 {
     const struct correlation *c = &job->correlation;
     struct plan plan = {.job = *job, .lines = c->output.num * c->output.height};
-    int64_t outputs = pixel_count(&c->output) * c->output.channels;
+    plan.group_inputs = c->input.channels / c->groups;
+    int64_t outputs = pixel_count(&c->output) * c->output.channels * plan.group_inputs;
     plan.tasks = min64(plan.lines, ceil_div(outputs, TASK_OUTPUTS));
     int64_t sources = min64(c->y.kernel, c->input.height) * c->x.kernel * SEGMENT_PIXELS;
     size_t scratch_bytes = zero_bytes(c) + sources * sizeof(float *);

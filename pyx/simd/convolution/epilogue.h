@@ -76,33 +76,25 @@ INLINE void finish_columns(int rows, int vectors, tile_sums sums, const struct f
     }
 }
 
-/* For a tile whose last vector is not full. Out of line, which keeps the common case small. */
-static __attribute__((noinline)) void finish_ragged(tile_sums sums, const struct forward_job *job,
-                                                    const struct destination *to)
-{
-    for (int v = 0; v * VEC_LANES < to->columns; v++) {
-        tile_sums column;
-        UNROLL for (int r = 0; r < TILE_ROWS; r++)
-            column[r][0] = r < to->rows ? sums[r][v] : vec_zero();
-        int64_t done = v * VEC_LANES;
-        struct destination part = {to->pixels, to->rows, to->channel + done, to->columns - done};
-        finish_columns(TILE_ROWS, 1, column, job, part);
-    }
-}
+/* The sums are [row][vector]. Out of line, which keeps the common case small. */
+void KERNEL(finish_formula)(vec sums[], int vectors, const struct forward_job *job,
+                            const struct destination *to);
 
+/* Only the last vector may be partly outside the destination's columns. */
 INLINE void finish_tile(int rows, int vectors, tile_sums sums, const struct forward_job *job,
                         struct destination to)
 {
-    if (__builtin_expect(to.columns >= vectors * VEC_LANES, 1)) {
-        to.columns = vectors * VEC_LANES;
-        finish_columns(rows, vectors, sums, job, to);
+    if (__builtin_expect(job->epilogue.activation == ACTIVATION_FORMULA, 0)) {
+        vec spilled[TILE_ROWS * PANEL_VECTORS]; /* Copies: the originals can stay in registers. */
+        struct destination spilled_to = to;
+        UNROLL for (int r = 0; r < rows; r++)
+            UNROLL for (int v = 0; v < vectors; v++) spilled[r * vectors + v] = sums[r][v];
+        KERNEL(finish_formula)(spilled, vectors, job, &spilled_to);
         return;
     }
-    tile_sums spilled; /* Copies, so that the originals can live in registers. */
-    struct destination spilled_to = to;
-    UNROLL for (int r = 0; r < rows; r++)
-        UNROLL for (int v = 0; v < vectors; v++) spilled[r][v] = sums[r][v];
-    finish_ragged(spilled, job, &spilled_to);
+    if (to.columns <= (vectors - 1) * VEC_LANES)
+        __builtin_unreachable();
+    finish_columns(rows, vectors, sums, job, to);
 }
 
 INLINE void prefetch_pixels(int rows, int vectors, bool further, const struct image *image,

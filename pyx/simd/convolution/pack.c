@@ -115,6 +115,43 @@ int KERNEL(pack_filters)(const struct pack_job *job)
     return parallel_for(pack_task, job, panels, 0);
 }
 
+static int64_t scattering_columns(const struct filters *f)
+{
+    return round_up(f->height * f->width * f->outputs, VEC_LANES);
+}
+
+int64_t KERNEL(scattering_floats)(const struct pack_job *job)
+{
+    return job->filters.groups * scattering_columns(&job->filters) * job->filters.inputs;
+}
+
+/* One input's weights, which as a rule lie together. They are put in order, and then dealt out. */
+static void scattering_task(const void *shared, int64_t task, void *scratch)
+{
+    const struct pack_job *job = shared;
+    const struct filters *f = &job->filters;
+    int64_t group = task / f->inputs, input = task % f->inputs, columns = scattering_columns(f);
+    const float *from = f->data + group * f->group_step + input * f->input_step;
+    float *row = scratch, *next = row, *packed = job->packed + group * columns * f->inputs;
+    vec_store(row + columns - VEC_LANES, vec_zero());
+    for (int64_t y = f->height - 1; y >= 0; y--)
+        for (int64_t x = f->width - 1; x >= 0; x--)
+            for (int64_t o = 0; o < f->outputs; o++)
+                *next++ = from[y * f->y_step + x * f->x_step + o * f->output_step];
+    for (int64_t c = 0; c < columns; c += PANEL_WIDTH) {
+        int64_t width = min64(PANEL_WIDTH, columns - c);
+        for (int64_t i = 0; i < width; i += VEC_LANES)
+            vec_store(packed + c * f->inputs + input * width + i, vec_load(row + c + i));
+    }
+}
+
+int KERNEL(pack_scattering)(const struct pack_job *job)
+{
+    const struct filters *f = &job->filters;
+    return parallel_for(scattering_task, job, f->groups * f->inputs,
+                        scattering_columns(f) * sizeof(float));
+}
+
 static void unpack_filter(const struct filters *f, const float *from, int64_t width, float *to)
 {
     for (int64_t y = 0; y < f->height; y++)

@@ -100,7 +100,8 @@ INLINE int64_t shallow_tiles_as(bool plain, const struct forward_job *shared, st
     job.correlation.output = shared->correlation.output;
     job.epilogue = shared->epilogue;
     panel.columns = PANEL_WIDTH;
-    if (table.runs < 1 || (plain && !job.epilogue.scale))
+    if (table.runs < 1 || (plain && !job.epilogue.scale) ||
+        job.epilogue.activation == ACTIVATION_FORMULA)
         __builtin_unreachable();
     if (plain) {
         panel.input = 0;
@@ -153,6 +154,7 @@ void KERNEL(convolve_panel)(const struct forward_job *job, const struct table *t
     int64_t depth = table->runs * table->run_length, done = 0;
     bool shallow =
         depth > 0 && depth <= SHALLOW && depth * ahead->step <= MOST_AT_ONCE * CACHE_LINE;
+    shallow &= job->epilogue.activation != ACTIVATION_FORMULA;
     if (panel->columns == PANEL_WIDTH && (shallow || table->runs == 1))
         done = (shallow ? shallow_tiles : one_run_tiles)(job, table, panel, ahead);
     struct lookahead moving = *ahead; /* A local can stay in a register. */

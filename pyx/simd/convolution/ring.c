@@ -52,8 +52,8 @@ INLINE void filter_row(int taps, int stride, int vectors, const struct forward_j
             const float *sources[(TILE_PIXELS - 1) * UNROLLED_STRIDE + UNROLLED_TAPS];
             UNROLL for (int i = 0; i < (TILE_PIXELS - 1) * stride + taps; i++)
                 sources[i] = lines[row] + (x * stride + i) * PANEL_WIDTH;
-            add_unrolled_row(taps, stride, vectors, sums, sources, filters + row * taps * width,
-                             width, in_ring);
+            add_unrolled_row(taps, stride, vectors, sums, sources, (struct member){0},
+                             filters + row * taps * width, width, in_ring);
         }
         UNROLL for (int r = 0; r < TILE_PIXELS; r++) pixels[r] = first_pixel + x + r;
         to.rows = min64(TILE_PIXELS, count - x);

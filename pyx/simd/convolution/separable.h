@@ -36,8 +36,9 @@ static inline bool is_separable(const struct separable_job *job)
     const struct correlation *p = &job->project.correlation;
     bool expands = e->groups == 1 && e->y.spread == 1 && e->x.spread == 1 &&
                    !job->expand.epilogue.residual.data;
-    bool filters = d->input.channels == d->output.channels && d->y.kernel == d->x.kernel &&
-                   d->y.stride == d->x.stride && !job->depthwise.epilogue.residual.data &&
+    bool filters = d->groups == d->input.channels && d->groups == d->output.channels &&
+                   d->y.kernel == d->x.kernel && d->y.stride == d->x.stride &&
+                   !job->depthwise.epilogue.residual.data &&
                    is_small_window(&d->y, d->input.height, d->output.height) &&
                    is_small_window(&d->x, d->input.width, d->output.width);
     bool projects = p->groups == 1 && is_one_pixel(&p->y, p->input.height, p->output.height) &&
