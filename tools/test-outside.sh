@@ -22,10 +22,8 @@ echo "$published"
 known='FAIL mzolfaghari--ucf101_deploy.prototxt AssertionError: fc8 is not finite'
 [[ $(grep -vxF "$known" <<<"$published") =~ ^[0-9]+\ passed,\ [01]\ failed$ ]]
 
-built=$(mktemp -d)
-trap 'rm -rf "$built"' EXIT
-"$python" "$(dirname "$0")/select_built_cases.py" "$cases/forks/more" "$built"
-"$python" "$cases/conformance/check.py" --cases "$built"
+"$python" "$cases/conformance/check.py" --cases "$cases/forks/more"
+"$python" "$(dirname "$0")/check_average_precision.py" "$cases/forks/more/average_precision.json"
 for fork in hed faceboxes textboxes normface; do
   CAFFELITE_FORK=$fork "$python" "$cases/conformance/check.py" \
     --cases "$cases/forks/more/same_name" -k "$fork"
