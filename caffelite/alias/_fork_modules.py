@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
@@ -15,9 +15,19 @@ from types import ModuleType
 PYTHON_2_NAMES = {"xrange": range}
 
 
+class _OrderedLen:
+    """Python 2 put any function above any number. SSD's model_libs asserts that of `len` itself."""
+
+    def __call__(self, sized: Sized) -> int:
+        return len(sized)
+
+    def __gt__(self, number: float) -> bool:
+        return True
+
+
 class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        vars(module).update(PYTHON_2_NAMES)
+        vars(module).update(PYTHON_2_NAMES, len=_OrderedLen())
         super().exec_module(module)
 
 

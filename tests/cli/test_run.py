@@ -64,7 +64,11 @@ def test_a_script_in_a_forks_checkout_finds_the_forks_own_modules(folder, monkey
     files = {
         "python/caffe/__init__.py": "from ._caffe import Net",
         "python/caffe/io.py": "raise SystemExit('caffelite has this module')",
-        "python/caffe/model_libs.py": "from caffe import layers as L\nSIZES = list(xrange(2))",
+        "python/caffe/model_libs.py": """if True:
+            from caffe import layers as L
+            assert len > 0  # True in Python 2.
+            SIZES = list(xrange(len("ab")))
+        """,
         "python/caffe/extras/__init__.py": "from ..proto import caffe_pb2",
         "examples/ssd/train.py": """if True:
             from caffe.model_libs import *
