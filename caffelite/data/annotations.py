@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -18,6 +20,8 @@ from caffelite.proto.text import parse_text
 
 _LARGEST = 1e9  # Of any number here. It fits an int32, and a float32 with room to spare.
 _FLAGS = {"": False, "0": False, "1": True, "false": False, "true": True, "unspecified": False}
+_JSON_MARKS = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\n]')  # A brace in a string does not count.
+_LINE = object()  # The key under which a JSON object keeps the line that it starts on.
 
 
 class Box(NamedTuple):
@@ -58,6 +62,7 @@ class Labels:
         for index, item in enumerate(message.item, 1):
             if not (item.HasField("name") and item.HasField("label")):
                 raise DefinitionError(f"item {index} needs both a name and a label")
+            item.name = _composed(item.name)
             if strict and (item.name in self._by_name or item.label in self._numbers):
                 raise DefinitionError(
                     f'item {index} ("{item.name}", {item.label}) repeats a name or a label'
@@ -68,7 +73,7 @@ class Labels:
             self._numbers.add(item.label)
 
     def of_name(self, name: str, place: str) -> int:
-        if name not in self._by_name:
+        if (name := _composed(name)) not in self._by_name:
             raise DataError(
                 f'{place}: the name "{name[:100]}" is not in the label map "{self._path}".'
                 + suggestion(name, self._by_name)
@@ -79,6 +84,11 @@ class Labels:
         if number not in self._numbers:
             raise DataError(f'{place}: the label {number:g} is not in the label map "{self._path}"')
         return int(number)
+
+
+def _composed(name: str) -> str:
+    """macOS stores an accent as a character of its own, and other systems do not."""
+    return unicodedata.normalize("NFC", name)
 
 
 def read_annotations(path: str, kind: str, labels: Labels) -> Annotations:
@@ -166,8 +176,9 @@ def _xml_boxes(item: Element, places: dict[Element, str], labels: Labels) -> Ite
 
 
 def _read_json(text: str, labels: Labels) -> Annotations:
+    lines = _lines_of_objects(text)
     try:
-        content = json.loads(text)
+        content = json.loads(text, object_hook=lambda fields: fields | {_LINE: next(lines)})
     except (ValueError, RecursionError) as error:
         raise DataError(f"this is not JSON: {error}") from None
     fields = content if isinstance(content, dict) else {}
@@ -178,8 +189,28 @@ def _read_json(text: str, labels: Labels) -> Annotations:
             'each image needs a file of its own, of the form {"image": {"height": 9, "width": 9}, '
             '"annotation": [{"category_id": 1, "bbox": [x, y, width, height]}]}'
         )
-    boxes = [_json_box(item, f"annotation {n}", labels) for n, item in enumerate(items, 1)]
-    return Annotations(boxes, _size(image.get, "image"))
+    boxes = [
+        _json_box(item, _json_place(item, f"annotation {number}"), labels)
+        for number, item in enumerate(items, 1)
+    ]
+    return Annotations(boxes, _size(image.get, _json_place(image, "image")))
+
+
+def _lines_of_objects(text: str) -> Iterator[int]:
+    """Where each object starts, in the order in which they end, as the parser hands them over."""
+    line, starts = 1, []
+    for mark in _JSON_MARKS.finditer(text):
+        if mark[0] == "\n":
+            line += 1
+        elif mark[0] == "{":
+            starts.append(line)
+        elif mark[0] == "}":
+            yield starts.pop()
+
+
+def _json_place(item: Any, name: str) -> str:
+    """A whole file may be one line, so the name is needed too."""
+    return f"line {item[_LINE]}, {name}" if isinstance(item, dict) and _LINE in item else name
 
 
 def _json_box(item: Any, place: str, labels: Labels) -> Box:
@@ -187,7 +218,10 @@ def _json_box(item: Any, place: str, labels: Labels) -> Box:
     if not (isinstance(bbox, list) and len(bbox) == 4):
         raise DataError(f'{place}: it needs a "category_id", and a "bbox" of four numbers')
     x, y, width, height = (_number(value, "a value of bbox", place) for value in bbox)
-    label = labels.of_name(str(item["category_id"]), place)
+    name = str(item["category_id"])
+    if isinstance(item["category_id"], float):  # A table's column of numbers is often saved so.
+        name = name.removesuffix(".0")
+    label = labels.of_name(name, place)
     is_crowd = _flag(item.get("iscrowd"), "iscrowd", place)
     return Box(place, label, (x, y, x + width, y + height), is_crowd)
 

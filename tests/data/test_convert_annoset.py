@@ -6,6 +6,7 @@ from pathlib import Path
 import lmdb
 import numpy as np
 import pytest
+from PIL import Image
 
 import caffelite
 from caffelite.cli import main
@@ -115,6 +116,21 @@ def test_shuffled_images_keep_their_boxes_on_the_way_to_a_net():
     np.testing.assert_allclose(tops["label"][0, 0, :, 3] * 40, numbers, atol=1e-5)
 
 
+@pytest.mark.parametrize("flags", ["", "-encoded", "-encoded -min_dim 40"])
+def test_boxes_are_those_of_the_upright_photograph(flags):
+    upright, exif = np.zeros((20, 40, 3), np.uint8), Image.Exif()
+    upright[:10, :10], exif[0x112] = 255, 6  # To be shown turned to the right.
+    Image.fromarray(np.rot90(upright)).save("set/turned.jpg", exif=exif, quality=100)
+    Path("list").write_text("turned.jpg a.ann")
+    assert convert("1 0 0 10 10", flags, "txt") == 0
+    text = """layer { type: "AnnotatedData" top: "data" top: "label"
+        transform_param { resize_param { height: 20 width: 40 } }
+        data_param { source: "db" backend: LMDB batch_size: 1 } }"""
+    tops = caffelite.Net(text, caffelite.TEST).forward()
+    np.testing.assert_array_equal(tops["data"][0, 0] > 128, upright[:, :, 0] > 128)
+    assert tops["label"][0, 0, 0, 3:7].tolist() == [0, 0, 0.25, 0.5]
+
+
 def test_classification_is_the_default():
     Path("list").write_text("a b.png 7")
     assert main(["convert_annoset", "set/", "list", "db"]) == 0
@@ -166,10 +182,10 @@ def test_missing_files(caplog):
         ("xml", "head", "R&D", "line 4: this is not XML"),
         ("xml", "annotation>", "annotations>", "line 1: Pascal VOC's XML starts with <annotation>"),
         ("xml", XML, JSON, "line 1: this is not XML"),
-        ("json", '"dog"', "19", 'annotation 2: the name "19" is not in the label map'),
-        ("json", "20, 2]", "-20, 2]", "annotation 3: the box from (10, 10) to (-10, 12) is turned"),
-        ("json", "14.5", "NaN", 'annotation 2: a value of bbox is "nan"'),
-        ("json", ", 13]", "]", 'annotation 1: it needs a "category_id", and a "bbox" of four'),
+        ("json", '"dog"', "19", 'line 1, annotation 2: the name "19" is not in the label map'),
+        ("json", "20, 2]", "-20, 2]", "line 1, annotation 3: the box from (10, 10) to (-10, 12)"),
+        ("json", "14.5", "NaN", 'line 1, annotation 2: a value of bbox is "nan"'),
+        ("json", ", 13]", "]", 'line 1, annotation 1: it needs a "category_id", and a "bbox"'),
         ("json", '"annotation"', '"annotations"', "each image needs a file of its own"),
         ("json", "}]}", "}]", "this is not JSON"),
         ("txt", "1\t", "3\t", 'line 3: the label 3 is not in the label map "map"'),
@@ -181,6 +197,26 @@ def test_a_fault_names_its_file_and_place_and_no_database_is_made(kind, old, new
     assert convert(FILES[kind].replace(old, new), kind=kind) == 1
     assert f"set/a.ann: {message}" in caplog.text
     assert sorted(path.name for path in Path().iterdir()) == ["list", "map", "set"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "written"), [("caf\xe9", "cafe\u0301"), ("cafe\u0301", "caf\xe9"), ("7", 7.0)]
+)
+def test_a_name_in_another_spelling(listed, written):
+    Path("map").write_text(LABEL_MAP.replace("dog", listed), "utf-8")
+    assert convert(JSON.replace('"dog"', json.dumps(written)), kind="json") == 0
+    (record,) = stored().values()
+    np.testing.assert_allclose(rows_of(record), ROWS, rtol=1e-6)
+
+
+def test_the_line_of_a_fault_in_json_that_has_braces_in_its_strings(caplog):
+    text = r"""{"annotation": [
+        {"category_id": 18, "bbox": [1, 1, 2, 2], "note": "}\"{{\\", "mask": {"size": {}}},
+        {"mask":
+           {"counts": "}"},
+         "category_id": 19, "bbox": [1, 1, 2, 2]}]}"""
+    assert convert(text, kind="json") == 1
+    assert 'set/a.ann: line 3, annotation 2: the name "19"' in caplog.text
 
 
 def test_all_faulty_files_are_listed_at_once(caplog):
@@ -199,6 +235,7 @@ def test_all_faulty_files_are_listed_at_once(caplog):
         ('item { name: "dog" id: 1 }', '"id"'),
         ('item { name: "dog" }', "map: item 1 needs both a name and a label"),
         (LABEL_MAP + 'item { name: "cat" label: 1 }', 'item 4 ("cat", 1) repeats'),
+        ('item { name: "\\344" label: 1 }', "map: "),
         ("# nothing", "has no item"),
     ],
 )
