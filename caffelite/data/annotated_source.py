@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +49,12 @@ class AnnotatedSource:
         first = _parse(value, name := record_name(self._records.name, key))
         self.has_boxes = first.HasField("type") or settings.HasField("anno_type")
         # Data sets in colour have a few grey files, so one choice is made for all records.
-        if color is None:
-            channels = picture_of(first.datum, None, name).shape[2]
-            color = channels > 1 or len(transform.mean.values) > 1
-        self._color = color
+        self._color = color is not False
+        self._expects_grey = (
+            color is None
+            and len(transform.mean.values) <= 1
+            and picture_of(first.datum, None, name).shape[2] == 1
+        )
 
     def batch(self, deal: Deal) -> Batch:
         keys, values = self._records.read(deal)
@@ -70,6 +73,7 @@ class AnnotatedSource:
         record = _parse(value, name)
         image = picture_of(record.datum, self._color, name)
         with faults_of(name):
+            image = _without_colour(image) if self._expects_grey else image
             region, rows = self._choose_view(image, self._rows(record, name), generator)
             view = self._view(image, region, generator)
             view, frame = self._augmentation.finish(view, generator)
@@ -77,24 +81,7 @@ class AnnotatedSource:
         return _Sample(channels_first(view), rows, record.datum.label)
 
     def _rows(self, record: AnnotatedDatum, name: str) -> Array:
-        rows = np.reshape(
-            [
-                (
-                    0,
-                    group.group_label,
-                    each.instance_id,
-                    b.xmin,
-                    b.ymin,
-                    b.xmax,
-                    b.ymax,
-                    b.difficult,
-                )
-                for group in record.annotation_group
-                for each in group.annotation
-                for b in [each.bbox]
-            ],
-            (-1, 8),
-        )
+        rows = np.reshape(list(_stored_rows(record)), (-1, 8))
         if len(rows) and not self.has_boxes:
             raise DataError(
                 "it has boxes, but the first record has no type. Set anno_type: BBOX in "
@@ -157,6 +144,23 @@ class AnnotatedSource:
         rows = rows[stays]
         rows[:, _CORNERS] = corners[stays]
         return rows
+
+
+def _stored_rows(record: AnnotatedDatum) -> Iterator[tuple[float, ...]]:
+    for group in record.annotation_group:
+        for each in group.annotation:
+            corners = each.bbox.xmin, each.bbox.ymin, each.bbox.xmax, each.bbox.ymax
+            yield 0, group.group_label, each.instance_id, *corners, each.bbox.difficult
+
+
+def _without_colour(image: Array) -> Array:
+    """One grey file at the front must not take the colour out of a whole data set unnoticed."""
+    if (image != image[:, :, :1]).any():
+        raise DataError(
+            "it is in colour, but the first record is grey. Set force_color or force_gray in "
+            "transform_param."
+        )
+    return image[:, :, :1]
 
 
 def _parse(value: Value, name: str) -> AnnotatedDatum:

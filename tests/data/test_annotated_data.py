@@ -182,7 +182,16 @@ def test_resuming_and_dealing_to_ranks_change_nothing(monkeypatch):
 def test_grey_files_among_colour_ones():
     helpers.write_database([record(grey=True), record()])
     assert batch_of(make_net(2, "mean_value: [1, 2, 3]"))[0].shape == (2, 3, 60, 80)
-    assert batch_of(make_net(2))[0].shape == (2, 1, 60, 80)
+    assert batch_of(make_net(2, "force_color: true"))[0].shape == (2, 3, 60, 80)
+    assert batch_of(make_net(2, "force_gray: true"))[0].shape == (2, 1, 60, 80)
+    with pytest.raises(caffelite.CaffeliteError, match="in colour, but the first record is grey"):
+        make_net(2).forward()
+
+
+def test_a_grey_data_set_has_one_channel():
+    helpers.write_database([record(grey=True)] * 2)
+    images = batch_of(make_net(2, f"{RESIZE} {EXPAND}", SAMPLER))[0]
+    assert (images.shape, images.max()) == ((2, 1, 48, 64), 255)
 
 
 def test_records_for_classification_give_plain_labels():
