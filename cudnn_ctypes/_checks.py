@@ -61,7 +61,9 @@ def numpy_dtype(value: Any) -> np.dtype[Any]:
     if value is not None:  # numpy would take that for float64.
         with suppress(TypeError, NotImplementedError):
             return cast("np.dtype[Any]", np.dtype(value))
-    raise TypeError(f"dtype must be a numpy type, not {value!r}")
+    is_bfloat16 = isinstance(value, str) and value == "bfloat16"
+    advice = ": import ml_dtypes, which adds it, or keep the bits in uint16" * is_bfloat16
+    raise TypeError(f"dtype must be a numpy type, not {value!r}{advice}")
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:

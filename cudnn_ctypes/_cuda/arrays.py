@@ -24,7 +24,8 @@ def array_layout(shape: int | Sequence[int], dtype: DTypeLike) -> tuple[Shape, n
         "shape", shape if _checks.is_sequence(shape) else [shape], 0, INT64_MAX
     )
     element = _checks.numpy_dtype(dtype)
-    if element.kind not in "biufc" or not element.isnative:
+    is_number = element.kind in "biufc" or element.name == "bfloat16"  # That one is ml_dtypes'.
+    if not is_number or not element.isnative:
         raise ValueError(f"dtype must be a number type in native byte order, not {element}")
     label = f"the size in bytes of a {element} array of shape {sizes}"
     return sizes, element, _checks.integer(label, math.prod(sizes) * element.itemsize, 0, INT64_MAX)
@@ -124,7 +125,8 @@ class DeviceArray(DeviceResource):
         host = np.asarray(array).astype(self._dtype, order="C", casting="same_kind", copy=False)
         if host.shape != self._shape:
             raise ValueError(f"cannot copy shape {host.shape} into an array of shape {self._shape}")
-        self._transfer(driver.cuMemcpyHtoDAsync_v2, self, host.ctypes.data, stream)
+        self._await_others(stream)
+        self._bind_transfer(driver.cuMemcpyHtoDAsync_v2, self, host.ctypes.data, stream, host)()
 
     def to_numpy(
         self, stream: Stream | None = None, *, out: NDArray[Any] | None = None
@@ -133,18 +135,32 @@ class DeviceArray(DeviceResource):
         self._require_open()
         if out is None:
             out = np.empty(self._shape, self._dtype)
-        require_host_twin("out", out, self, written=True)
-        self._transfer(driver.cuMemcpyDtoHAsync_v2, out.ctypes.data, self, stream)
+        download = self._bind_download(stream, out)
+        self._await_others(stream)
+        download()
         return out
 
-    def _transfer(self, copy: Function, to: object, source: object, stream: Stream | None) -> None:
+    def bind_to_numpy(self, stream: Stream, out: NDArray[Any]) -> BoundCall:
+        """`to_numpy` into `out`, which may be any host memory. Unlike other calls, it waits."""
+        return self._bind_download(_checks.instance("stream", stream, Stream), out)
+
+    def _bind_download(self, stream: Stream | None, out: NDArray[Any]) -> BoundCall:
+        require_host_twin("out", out, self, written=True)
+        held = out.view()  # A view stops `resize` from moving the memory.
+        return self._bind_transfer(driver.cuMemcpyDtoHAsync_v2, out.ctypes.data, self, stream, held)
+
+    def _await_others(self, stream: Stream | None) -> None:
         if stream is None:
             self._device.synchronize()
-        else:
+
+    def _bind_transfer(
+        self, copy: Function, to: object, source: object, stream: Stream | None, host: object
+    ) -> BoundCall:
+        if stream is not None:
             _checks.instance("stream", stream, Stream)
-        if self._nbytes:
-            calls = [copy.bind(to, source, self._nbytes, stream)]
-            BoundCall(self._device, [*calls, driver.cuStreamSynchronize.bind(stream)])()
+        transfer = copy.bind(to, source, self._nbytes, stream).using(host)
+        calls = [transfer, driver.cuStreamSynchronize.bind(stream)]
+        return BoundCall(self._device, calls if self._nbytes else [])
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

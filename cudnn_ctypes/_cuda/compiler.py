@@ -4,16 +4,21 @@ import ctypes
 import hashlib
 import logging
 import os
+import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cudnn_ctypes import _checks
 from cudnn_ctypes._errors import CompileError, CudnnError
+from cudnn_ctypes._native.headers import cuda_include_folder
 from cudnn_ctypes._native.libraries import Function, nvrtc
 
 _logger = logging.getLogger("cudnn_ctypes")
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_INCLUDE = re.compile(rb"#\s*include")
+
+Folders = Sequence[str | os.PathLike[str]]
 
 
 def nvrtc_version() -> tuple[int, int]:
@@ -28,9 +33,11 @@ def compile_cubin(
     *,
     defines: Mapping[str, object] | None = None,
     name: str = "kernels.cu",
+    include_paths: Folders = (),
 ) -> bytes:
     """Machine code for one GPU generation; `name` labels the source in error messages.
 
+    Headers are looked for in `include_paths`, and then among CUDA's own, such as cuda_fp16.h.
     Unlike PTX, a cubin loads on a driver that is older than the compiler.
     """
     major, minor = _checks.per_axis("compute_capability", compute_capability, 2, 0)
@@ -40,6 +47,10 @@ def compile_cubin(
             raise ValueError(f"{macro!r} is not a valid name for a macro")
         options.append(_checks.c_string(f"macro {macro}", f"-D{macro}={value}"))
     text, label = _checks.c_string("source", source), _checks.c_string("name", name)
+    folders = _checked_folders(include_paths)
+    if _INCLUDE.search(text):  # Never cached, since a header may have changed.
+        folders += filter(None, [cuda_include_folder()])
+        return _compile(text, label, options + [b"-I" + os.fsencode(each) for each in folders])
     key = hashlib.sha256(repr((nvrtc_version(), options, text)).encode()).hexdigest()
     path = _cache_folder() / f"{key}.cubin"
     cubin = _read_cached(path)
@@ -47,6 +58,15 @@ def compile_cubin(
         cubin = _compile(text, label, options)
         _write_cached(path, cubin)
     return cubin
+
+
+def _checked_folders(paths: Folders) -> list[Path]:
+    if not _checks.is_sequence(paths):
+        raise TypeError(f"include_paths must be a list of folders, not {paths!r}")
+    for path in paths:
+        if not os.path.isdir(Path(path)):
+            raise ValueError(f"the include path {str(path)!r} is not a folder")
+    return [Path(path).absolute() for path in paths]
 
 
 def _compile(source: bytes, name: bytes, options: list[bytes]) -> bytes:
@@ -58,9 +78,10 @@ def _compile(source: bytes, name: bytes, options: list[bytes]) -> bytes:
         output = _output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
         log = output.rstrip(b"\0").decode(errors="replace").strip()
         message = f"{name.decode()} does not compile with {b' '.join(options).decode()}:\n"
-        raise CompileError(
-            message + (log or str(error)), error.function, error.status, log
-        ) from None
+        message += log or str(error)
+        if 'open source file "cuda' in log and cuda_include_folder() is None:
+            message += "\nCUDA's headers are not installed: pip install nvidia-cuda-runtime"
+        raise CompileError(message, error.function, error.status, log) from None
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

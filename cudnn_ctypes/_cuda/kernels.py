@@ -12,7 +12,7 @@ from cudnn_ctypes import _checks
 from cudnn_ctypes._checks import PerAxis, Shape
 from cudnn_ctypes._cuda.arrays import DeviceArray
 from cudnn_ctypes._cuda.calls import BoundCall, DeviceResource, bind_and_run
-from cudnn_ctypes._cuda.compiler import compile_cubin
+from cudnn_ctypes._cuda.compiler import Folders, compile_cubin
 from cudnn_ctypes._cuda.device import Device, active_device
 from cudnn_ctypes._cuda.streams import Stream
 from cudnn_ctypes._errors import CudnnError
@@ -37,9 +37,16 @@ class Module(DeviceResource):
         *,
         defines: Mapping[str, object] | None = None,
         name: str = "kernels.cu",
+        include_paths: Folders = (),
     ) -> None:
         device = active_device(device)
-        cubin = compile_cubin(source, device.compute_capability, defines=defines, name=name)
+        cubin = compile_cubin(
+            source,
+            device.compute_capability,
+            defines=defines,
+            name=name,
+            include_paths=include_paths,
+        )
         super().__init__(device, driver.cuModuleLoadData.create(cubin))
         self._release_with(device._releaser(driver.cuModuleUnload, when_idle=True))
         self._name = name

@@ -3,7 +3,7 @@
 import ctypes
 
 from cudnn_ctypes import _checks
-from cudnn_ctypes._cuda.calls import DeviceResource
+from cudnn_ctypes._cuda.calls import BoundCall, DeviceResource, bind_and_run
 from cudnn_ctypes._cuda.device import Device, active_device
 from cudnn_ctypes._native.enums import EventFlag, StreamFlag
 from cudnn_ctypes._native.libraries import driver
@@ -37,15 +37,17 @@ class Event(DeviceResource):
         super().__init__(device, driver.cuEventCreate.create(flag))
         self._release_with(device._releaser(driver.cuEventDestroy_v2))
 
-    def record(self, stream: Stream) -> None:
-        """Mark the end of what is queued on the stream now."""
-        self._activate()
-        driver.cuEventRecord(self, _checks.instance("stream", stream, Stream))
+    def bind_record(self, stream: Stream) -> BoundCall:
+        """Mark the end of what is queued on the stream."""
+        call = driver.cuEventRecord.bind(self, _checks.instance("stream", stream, Stream))
+        return BoundCall(self._device, [call])
 
-    def synchronize(self) -> None:
+    def bind_synchronize(self) -> BoundCall:
         """Block until the marked work is done. Returns at once if nothing was recorded."""
-        self._activate()
-        driver.cuEventSynchronize(self)
+        return BoundCall(self._device, [driver.cuEventSynchronize.bind(self)])
+
+    record = bind_and_run(bind_record)
+    synchronize = bind_and_run(bind_synchronize)
 
     def milliseconds_since(self, start: "Event") -> float:
         """Wait for both events, and return the time from `start` to this one."""

@@ -1,5 +1,6 @@
 import ctypes
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -83,6 +84,44 @@ def test_structs_by_value_on_a_three_dimensional_grid(module, stream, line):
     out = DeviceArray(720)
     module.kernel("coordinates").launch(stream, (2, 3, 4), (5, 3, 2), line, out)
     np.testing.assert_array_equal(out.to_numpy(stream), 7 + 0.5 * np.arange(720))
+
+
+HALVES = """
+#include <cuda_fp16.h>
+#include <cuda_bf16.h>
+#include "factor.h"
+extern "C" __global__ void convert(const __half* x, __nv_bfloat16* y) {
+    y[threadIdx.x] = __float2bfloat16(FACTOR * __half2float(x[threadIdx.x]));
+}
+"""
+
+
+def test_kernels_include_cudas_headers_and_the_latest_of_their_own(stream, tmp_path):
+    x = DeviceArray.from_numpy(np.arange(8, dtype=np.float16))
+    y = DeviceArray(8, ml_dtypes.bfloat16)
+    for factor in (2, 3):
+        (tmp_path / "factor.h").write_text(f"#define FACTOR {factor}")
+        Module(HALVES, include_paths=[tmp_path]).kernel("convert").launch(stream, 1, 8, x, y)
+        assert y.to_numpy(stream).tolist() == [factor * n for n in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("paths", "error", "message"),
+    [
+        ((), CompileError, 'open source file "factor.h"'),
+        ("include", TypeError, "must be a list of folders, not 'include'"),
+        (["absent"], ValueError, "'absent' is not a folder"),
+    ],
+)
+def test_a_header_that_cannot_be_found_is_named(paths, error, message):
+    with pytest.raises(error, match=message):
+        compile_cubin(HALVES, (7, 5), include_paths=paths)
+
+
+def test_without_cudas_headers_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setattr(compiler, "cuda_include_folder", lambda: None)
+    with pytest.raises(CompileError, match="pip install nvidia-cuda-runtime"):
+        compile_cubin(HALVES, (9, 0))
 
 
 GOOD = (np.int64(0), np.float32(2), None, None)

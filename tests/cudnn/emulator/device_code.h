@@ -18,6 +18,10 @@ struct alignas(8) float2 { float x, y; };
 struct alignas(16) float4 { float x, y, z, w; };
 struct alignas(16) double2 { double x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
+inline float2 make_float2(float x, float y) { return {x, y}; }
+// cuda_fp16.h and cuda_bf16.h are to use these types, and not to bring in the runtime's.
+#define __VECTOR_TYPES_H__
+#define __VECTOR_FUNCTIONS_H__
 
 extern uint3 threadIdx, blockIdx, blockDim, gridDim;
 constexpr int warpSize = 32;

@@ -20,6 +20,8 @@ HERE = Path(__file__).resolve().parent
 # Holds the product's cubins, the source behind each, and the host builds.
 CACHE_FOLDER = HERE.parents[2] / "build" / "emulator"
 INVALID_VALUE, NOT_FOUND = 1, 500
+# Included ahead of the kernels' namespace, since they include the standard library.
+_CUDA_HEADERS = ("cuda_fp16.h", "cuda_bf16.h")
 _FLAGS = ["-std=c++17", "-O1", "-fPIC", "-w", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE"]
 
 
@@ -48,6 +50,7 @@ def _host_source(source, options, kernels):
     return "\n".join(
         [
             '#include "device_code.h"',
+            *(f"#include <{header}>" for header in _CUDA_HEADERS if header in source),
             *(f"#define {name} {value}" for name, value in macros),
             f"namespace device {{\n#line 1\n{source}\n}}",
             *(f"#undef {name}" for name, _ in macros),
@@ -56,26 +59,28 @@ def _host_source(source, options, kernels):
     )
 
 
-def _scratch_folder():
+def scratch_folder():
     CACHE_FOLDER.mkdir(parents=True, exist_ok=True)
     return tempfile.TemporaryDirectory(dir=CACHE_FOLDER)
 
 
-def _gxx(folder, *arguments):
+def gxx(folder, *arguments):
     command = ["g++", *_FLAGS, f"-I{HERE}", *arguments]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     require(result.returncode == 0, f"the host build failed:\n{result.stderr[:3000]}")
 
 
 @cache
-def _host_library(source):
+def _host_library(source, include_options, cubin_name):
+    """The cubin's name changes with the headers that the source includes."""
     support = (HERE / "device_code.h").read_text() + (HERE / "thread_blocks.cpp").read_text()
+    support += cubin_name if include_options else ""
     path = CACHE_FOLDER / f"{hashlib.sha256((support + source).encode()).hexdigest()}.so"
     if not path.exists():
-        with _scratch_folder() as folder:
+        with scratch_folder() as folder:
             Path(folder, "kernels.cpp").write_text(source)
-            _gxx(folder, "-c", "-fsanitize=alignment", "kernels.cpp")
-            _gxx(folder, "-shared", "-Wl,-Bsymbolic", "kernels.o", HERE / "thread_blocks.cpp")
+            gxx(folder, "-c", "-fsanitize=alignment", *include_options, "kernels.cpp")
+            gxx(folder, "-shared", "-Wl,-Bsymbolic", "kernels.o", HERE / "thread_blocks.cpp")
             Path(folder, "a.out").replace(path)
     return ctypes.CDLL(str(path))
 
@@ -95,7 +100,7 @@ class Kernels:
 
     def nvrtcGetCUBIN(self, program, cubin):
         real("nvrtc", "nvrtcGetCUBIN")(program, cubin)
-        with _scratch_folder() as folder:
+        with scratch_folder() as folder:
             draft = Path(folder, "source.json")
             draft.write_text(
                 json.dumps(self.programs[program] | {"kernels": _kernel_names(program)})
@@ -105,7 +110,9 @@ class Kernels:
     def cuModuleLoadData(self, module, cubin):
         program = json.loads(_source_path(cubin).read_text())
         require("--gpu-architecture=sm_90" in program["options"], "the cubin is for another GPU")
-        module[0] = self.machine.create("module", _host_library(_host_source(**program)))
+        includes = tuple(option for option in program["options"] if option.startswith("-I"))
+        library = _host_library(_host_source(**program), includes, _source_path(cubin).name)
+        module[0] = self.machine.create("module", library)
 
     def cuModuleUnload(self, module):
         self.machine.destroy("module", module)
