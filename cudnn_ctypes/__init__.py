@@ -14,7 +14,7 @@ from cudnn_ctypes._cuda.streams import Event, Stream
 from cudnn_ctypes._cuda.transfers import bind_copy, bind_memset, copy, memset, pinned_empty
 from cudnn_ctypes._dnn.convolution import Convolution
 from cudnn_ctypes._dnn.descriptors import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
-from cudnn_ctypes._dnn.engines import Engine, engines
+from cudnn_ctypes._dnn.engines import Engine, engines, hidden_engines
 from cudnn_ctypes._dnn.handle import Handle, version
 from cudnn_ctypes._dnn.operations import (
     ActivationDescriptor,
@@ -60,6 +60,7 @@ __all__ = [
     "copy",
     "device_count",
     "engines",
+    "hidden_engines",
     "memset",
     "pinned_empty",
     "version",

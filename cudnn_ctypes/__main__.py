@@ -1,8 +1,10 @@
 """The command line: `doctor`, `engines` and `properties`."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from cudnn_ctypes._checks import PerAxis, Shape
 from cudnn_ctypes._cuda.device import Device
@@ -15,11 +17,14 @@ from cudnn_ctypes._dnn.descriptors import (
     FilterDescriptor,
     TensorDescriptor,
 )
-from cudnn_ctypes._dnn.engines import Engine, engines
-from cudnn_ctypes._dnn.handle import Handle, version
+from cudnn_ctypes._dnn.engines import engines
+from cudnn_ctypes._dnn.handle import Handle
 from cudnn_ctypes._dnn.problem import DEFAULT_WORKSPACE_LIMIT
 from cudnn_ctypes._doctor import examine
+from cudnn_ctypes._engine_report import Survey, as_json, as_text
 from cudnn_ctypes._errors import CudnnError, UnavailableError
+
+_CLOSED_PIPE = 128 + 13  # What a shell reports of a program that SIGPIPE has ended.
 
 
 def _numbers(text: str) -> Shape:
@@ -32,6 +37,10 @@ def _numbers(text: str) -> Shape:
 def _per_axis(text: str) -> PerAxis:
     numbers = _numbers(text)
     return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _devices(text: str) -> list[str]:
+    return [text] if os.path.exists(text) else [name.strip() for name in text.split(",")]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -55,10 +64,13 @@ def _parser() -> argparse.ArgumentParser:
     option("--layout", choices=LAYOUTS, type=str.upper, default="NCHW")
     option(
         "--device",
-        type=str.lower,
-        help=f"a GPU's index, to time the engines, or one of: {', '.join(DESCRIBED_DEVICES)} "
+        type=_devices,
+        action="extend",
+        help=f"a GPU's index, to time the engines; one of {', '.join(DESCRIBED_DEVICES)}; or a "
+        "file from `properties`. Several, with commas between them, are shown side by side. "
         "(default: GPU 0 if there is one, otherwise h100)",
     )
+    option("--json", action="store_true", help="print every row as JSON")
     option("--allow-tf32", action="store_true")
     option("--deterministic", action="store_true")
     option("--workspace-limit", type=int, default=DEFAULT_WORKSPACE_LIMIT, metavar="BYTES")
@@ -78,9 +90,7 @@ def _properties(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _device(name: str | None) -> Device | str:
-    if name is not None:
-        return Device(int(name)) if name.isdecimal() else name
+def _default_device() -> Device | str:
     try:
         return Device(0)
     except UnavailableError:
@@ -90,48 +100,42 @@ def _device(name: str | None) -> Device | str:
 def _engines(arguments: argparse.Namespace) -> int:
     x = TensorDescriptor(arguments.input, arguments.dtype, layout=arguments.layout)
     w = FilterDescriptor(arguments.filter, arguments.dtype, layout=arguments.layout)
-    convolution = ConvolutionDescriptor(
-        arguments.pad, arguments.stride, arguments.dilation, arguments.groups
-    )
-    device = _device(arguments.device)
-    tables = engines(
-        x,
-        w,
-        convolution,
-        device=device,
-        allow_tf32=arguments.allow_tf32,
-        deterministic=arguments.deterministic,
-        workspace_limit=arguments.workspace_limit,
-    )
-    target = device.name if isinstance(device, Device) else f"a described {device}; nothing is run"
-    print(f"cuDNN {version()}, for {target}")
-    print(f"{x.shape} * {w.shape} -> {convolution.output_shape(x, w)}, {x.dtype}, {w.layout}")
-    for name, rows in tables.items():
-        print(f"\n{name}\n{_table(rows, timed=isinstance(device, Device))}")
+    window = _picked(arguments, "pad stride dilation groups")
+    policy = _picked(arguments, "allow_tf32 deterministic workspace_limit")
+    convolution = ConvolutionDescriptor(**window)
+    problem = _picked(arguments, "input filter dtype layout") | window | policy
+    problem["output"] = convolution.output_shape(x, w)
+    devices = [Device(int(name)) if name.isdecimal() else name for name in arguments.device or ()]
+    surveys = []
+    for device in devices or [_default_device()]:
+        tables = engines(x, w, convolution, device=device, **policy)
+        title = device.name if isinstance(device, Device) else device
+        surveys.append(Survey(title, isinstance(device, str), tables))
+    print((as_json if arguments.json else as_text)(problem, surveys))
     return 0
 
 
-def _table(rows: list[Engine], timed: bool) -> str:
-    chosen = next((row for row in rows if row.rejected is None), None)
-    lines = [["engine", "workspace", *["ms"] * timed, "notes", "verdict"]]
-    for row in rows:
-        workspace = "-" if row.workspace_bytes is None else f"{row.workspace_bytes:,}"
-        time = "-" if row.milliseconds is None else f"{row.milliseconds:.3f}"
-        verdict = f"rejected: {row.rejected}" if row.rejected else "chosen" * (row is chosen)
-        lines.append([row.name, workspace, *[time] * timed, ", ".join(row.notes) or "-", verdict])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    alignments = ["<", ">", *[">"] * timed, "<", "<"]
-    template = "".join(f"  {{:{a}{width}}}" for a, width in zip(alignments, widths, strict=True))
-    return "\n".join(template.format(*line).rstrip() for line in lines)
+def _picked(arguments: argparse.Namespace, names: str) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names.split()}
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+def _run(argv: Sequence[str] | None) -> int:
     try:
+        arguments = _parser().parse_args(argv)
         return int(arguments.run(arguments))
     except (CudnnError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    finally:
+        print(end="", flush=True)  # Here, and not at exit, where a closed pipe cannot be caught.
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _run(argv)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
+        return _CLOSED_PIPE
 
 
 if __name__ == "__main__":

@@ -12,7 +12,13 @@ from cudnn_ctypes._checks import PerAxis, Shape
 from cudnn_ctypes._cuda.arrays import DeviceArray, host_scalar, require_apart, require_array
 from cudnn_ctypes._cuda.calls import BoundCall, bind_and_run
 from cudnn_ctypes._dnn import grouping
-from cudnn_ctypes._dnn.descriptors import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
+from cudnn_ctypes._dnn.descriptors import (
+    ConvolutionDescriptor,
+    FilterDescriptor,
+    TensorDescriptor,
+    array_shape,
+)
+from cudnn_ctypes._dnn.engines import EngineChoice, names_by_pass
 from cudnn_ctypes._dnn.grouping import Job
 from cudnn_ctypes._dnn.handle import Handle
 from cudnn_ctypes._dnn.planner import Planner
@@ -26,19 +32,25 @@ from cudnn_ctypes._dnn.problem import (
 )
 from cudnn_ctypes._native.libraries import NativeCall, cudnn
 
+_BFLOAT16_BITS = "bfloat16", np.dtype(np.uint16)
+
 
 class Convolution:
-    """Cross-correlation of dense (N, C, ...) arrays over 1 to 3 spatial axes, with its gradients.
+    """Cross-correlation of dense arrays over 1 to 3 spatial axes, with its gradients.
 
     Each `bind_...` method has a twin without the prefix that runs at once. Results are
     overwritten, or added to with `accumulate`. Planning happens at the first bind.
 
     Args:
         handle: Gives the stream, the shared workspace and the cache of plans.
-        input_shape: (N, C, ...).
+        input_shape: (N, C, ...), whatever the layout.
         filter_shape: (K, C / groups, ...).
-        dtype: float32 or float64.
+        dtype: float32, float64, float16 or "bfloat16". The last two are summed in float32.
+            A bfloat16 array has the dtype of `ml_dtypes`, or holds its bits as uint16.
         pad, stride, dilation: Each a number, or one per spatial axis.
+        layout: "NCHW", or "NHWC" for arrays and filters whose channels come last.
+        engine: Runs instead of the usual choice, whatever the other options allow. It is a row of
+            `engines()`, for that row's pass; a name, for every pass; or a dict of either by pass.
         api: "graph" or "legacy".
         grouping: "native" for one call, or "streams" for one call per group on side streams,
             which needs the legacy API.
@@ -65,17 +77,27 @@ class Convolution:
         deterministic: bool = False,
         benchmark: bool = False,
         workspace_limit: int = DEFAULT_WORKSPACE_LIMIT,
+        layout: str = "NCHW",
+        engine: EngineChoice = None,
     ) -> None:
         self._handle = _checks.instance("handle", handle, Handle)
-        self._dtype = _checks.numpy_dtype(dtype)
-        _checks.one_of("dtype", str(self._dtype), ("float32", "float64"))
         policy = Policy.checked(allow_tf32, deterministic, workspace_limit)
         api = _checks.one_of("api", api, ("graph", "legacy"))
-        self._planner = Planner(api, policy, bool(benchmark))
+        names = names_by_pass(engine)
+        self._planners = {
+            one: Planner(api, policy, bool(benchmark), names.get(one)) for one in Pass
+        }
+        self._chosen: dict[str, str] = {}
         self._on_streams = _checks.one_of("grouping", grouping, ("native", "streams")) == "streams"
         if self._on_streams and api != "legacy":
             raise ValueError('grouping="streams" needs api="legacy"')
-        x, w = TensorDescriptor(input_shape, dtype), FilterDescriptor(filter_shape, dtype)
+        x = TensorDescriptor(input_shape, dtype, layout=layout)
+        w = FilterDescriptor(filter_shape, dtype, layout=layout)
+        if self._on_streams and layout != "NCHW":
+            raise ValueError(
+                'grouping="streams" needs layout="NCHW", where a group is in one piece'
+            )
+        self._dtype = x.dtype
         descriptor = ConvolutionDescriptor(pad, stride, dilation, groups)
         self._shapes = Operands(x.shape, w.shape, descriptor.output_shape(x, w))
         self._whole = Problem.describe(x, w, descriptor)
@@ -83,7 +105,19 @@ class Convolution:
 
     @property
     def output_shape(self) -> Shape:
+        """(N, K, ...), whatever the layout."""
         return self._shapes.y
+
+    @property
+    def array_shapes(self) -> tuple[Shape, Shape, Shape]:
+        """The shapes that the arrays x, w and y must have: in NHWC, with the channels last."""
+        x, w, y = (array_shape(shape, self._whole.layout) for shape in self._shapes.listed())
+        return x, w, y
+
+    @property
+    def chosen_engines(self) -> dict[str, str]:
+        """For each pass that has been bound, the name of the engine that it got last."""
+        return dict(self._chosen)
 
     def bind_forward(
         self,
@@ -169,11 +203,13 @@ class Convolution:
 
     def _require(self, **arrays: DeviceArray) -> None:
         """Check the arrays, of which the first is written."""
-        x, w, y = self._shapes.listed()
+        x, w, y = self.array_shapes
         shapes = {"x": x, "dx": x, "w": w, "dw": w, "y": y, "dy": y, "bias": w[:1], "db": w[:1]}
         result = next(iter(arrays))
         for name, array in arrays.items():
-            require_array(name, array, shapes[name], self._dtype, written=name == result)
+            dtype = require_array(name, array, shapes[name], written=name == result).dtype
+            if str(dtype) != self._whole.dtype and (self._whole.dtype, dtype) != _BFLOAT16_BITS:
+                raise ValueError(f"{name} is {dtype}, but must be {self._dtype}")
         require_apart(result, arrays.pop(result), **arrays)
 
     def _schedule(self, *jobs: Job) -> BoundCall:
@@ -188,7 +224,7 @@ class Convolution:
     def _group_address(self, array: DeviceArray, group: int, axis: int) -> int:
         """Where a group's share of the given axis starts."""
         elements = math.prod(array.shape[axis:]) // self._whole.groups
-        return array.pointer + group * elements * self._dtype.itemsize
+        return array.pointer + group * elements * array.dtype.itemsize
 
     def _convolve(self, direction: Pass, arrays: Operands[DeviceArray], accumulate: bool) -> Job:
         def job(handle: Handle, group: int) -> list[NativeCall]:
@@ -201,8 +237,9 @@ class Convolution:
             problem = replace(
                 self._part, direction=direction, accumulate=bool(accumulate), alignment=alignment
             )
-            plan = self._planner.plan(problem, handle)
-            return [plan.bind(handle, addresses).using(*arrays.listed())]
+            plan = self._planners[direction].plan(problem, handle)
+            self._chosen[direction.value] = plan.name
+            return [plan.bind(handle, addresses, handle._workspace).using(*arrays.listed())]
 
         return job
 
@@ -212,7 +249,7 @@ class Convolution:
         """A bias ignores spatial structure, so three spatial axes are described as two."""
         (batch, channels, *rows, width), strides = self._part.tensors.y
         shape = (batch, channels, math.prod(rows), width)
-        output = TensorDescriptor(shape, self._dtype, (*strides[:2], width, 1))
+        output = TensorDescriptor(shape, self._dtype, (*strides[:2], *strides[-2:]))
         per_channel = TensorDescriptor((1, channels, 1, 1), self._dtype)
         return (
             (per_channel, self._group_address(bias, group, axis=0)),

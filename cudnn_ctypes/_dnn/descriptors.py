@@ -37,6 +37,10 @@ def dtype_of(code: int) -> np.dtype[Any] | str:
     return name if code == DataType.BFLOAT16 else np.dtype(name)
 
 
+def item_size(dtype: str) -> int:
+    return 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
+
+
 def compute_type(dtype: DTypeLike) -> DataType:
     """The type in which sums are accumulated."""
     return DataType.DOUBLE if data_type(dtype) == DataType.DOUBLE else DataType.FLOAT
@@ -46,8 +50,13 @@ def layout_strides(shape: Shape, layout: str) -> Shape:
     """Strides of a dense tensor whose shape is (N, C, ...) whatever the layout."""
     if _checks.look_up("layout", layout, LAYOUTS) == TensorFormat.NCHW:
         return packed_strides(shape)
-    batch, *spatial, channel = packed_strides((shape[0], *shape[2:], shape[1]))
+    batch, *spatial, channel = packed_strides(array_shape(shape, layout))
     return (batch, channel, *spatial)
+
+
+def array_shape(shape: Shape, layout: str) -> Shape:
+    """The axes of (N, C, ...) in the order in which the layout stores them."""
+    return shape if layout == "NCHW" else (shape[0], *shape[2:], shape[1])
 
 
 def span(shape: Shape, strides: Shape) -> int:

@@ -24,7 +24,7 @@ Target = int | BackendDescriptor
 
 _TENSOR_IDS = (1, 2, 3)
 _MAX_NOTES = 32
-_MAX_KNOBS = 64
+_MAX_KNOBS = 64  # Asked only for their count, cuDNN answers 0.
 _INT64 = AttributeType.INT64
 
 # For each pass: its descriptor, the stem of its attributes, and what it calls x, w and y.
@@ -119,9 +119,8 @@ class GraphPlan(Plan):
     def __init__(self, configuration: BackendDescriptor, target: Target) -> None:
         self._configuration = configuration
         self._target = target
-        self._plan = BackendDescriptor(DescriptorType.EXECUTION_PLAN)
         (engine,) = configuration.get_parts(Attribute.ENGINECFG_ENGINE, DescriptorType.ENGINE, 1)
-        (self._engine_index,) = engine.get(Attribute.ENGINE_GLOBAL_INDEX, _INT64)
+        self.engine = f"eng{engine.get(Attribute.ENGINE_GLOBAL_INDEX, _INT64)[0]}"
         self.notes = frozenset(
             engine.get(Attribute.ENGINE_NUMERICAL_NOTE, AttributeType.NUMERICAL_NOTE, _MAX_NOTES)
         )
@@ -137,9 +136,10 @@ class GraphPlan(Plan):
             + knob.get(Attribute.KNOB_CHOICE_KNOB_VALUE, _INT64)
             for knob in knobs
         )
-        return f"eng{self._engine_index}" + "".join(f"_k{knob}={value}" for knob, value in settings)
+        return self.engine + "".join(f"_k{knob}={value}" for knob, value in settings)
 
     def prepare(self) -> int:
+        self._plan = BackendDescriptor(DescriptorType.EXECUTION_PLAN)
         plan = self._plan.link(Attribute.EXECUTION_PLAN_ENGINE_CONFIG, self._configuration)
         if isinstance(self._target, int):
             plan.set(Attribute.EXECUTION_PLAN_HANDLE, AttributeType.HANDLE, self._target)
@@ -147,8 +147,8 @@ class GraphPlan(Plan):
             plan.link(Attribute.EXECUTION_PLAN_DEVICEPROP, self._target)
         return plan.finalize().get(Attribute.EXECUTION_PLAN_WORKSPACE_SIZE, _INT64)[0]
 
-    def bind(self, handle: Handle, addresses: Operands[int]) -> NativeCall:
-        pack = _VariantPack(addresses, handle._workspace)
+    def bind(self, handle: Handle, addresses: Operands[int], workspace: Workspace) -> NativeCall:
+        pack = _VariantPack(addresses, workspace)
         return cudnn.cudnnBackendExecute.bind(handle, self._plan, pack.address).using(pack)
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from ctypes import c_void_p
 from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from cudnn_ctypes._cuda.arrays import DeviceArray
 from cudnn_ctypes._cuda.calls import DeviceResource
 from cudnn_ctypes._cuda.device import Device
 from cudnn_ctypes._cuda.streams import Event, Stream, active_stream
+from cudnn_ctypes._errors import OutOfMemoryError
 from cudnn_ctypes._native import loader
 from cudnn_ctypes._native.libraries import cudnn
 
 # Three streams for each of four groups. More groups take turns: a handle costs megabytes.
 MAX_LANES = 12
+T = TypeVar("T")
 
 
 def version() -> int:
@@ -79,11 +81,17 @@ class Lane(NamedTuple):
 class Handle(DeviceResource):
     """cuDNN on one stream (by default a new one on GPU 0). Use it from one thread at a time.
 
-    Every convolution on a handle shares its workspace and its cache of plans.
+    Every convolution on a handle shares its workspace and its cache of plans. If memory runs out
+    during planning, `on_out_of_memory` is called to free some, and the step is tried once more.
     """
 
-    def __init__(self, stream: Stream | None = None) -> None:
+    def __init__(
+        self, stream: Stream | None = None, *, on_out_of_memory: Callable[[], object] | None = None
+    ) -> None:
+        if not (on_out_of_memory is None or callable(on_out_of_memory)):
+            raise TypeError(f"on_out_of_memory must be callable, not {on_out_of_memory!r}")
         load_engines()
+        self._on_out_of_memory = on_out_of_memory
         self._stream = stream = active_stream(stream)
         self._workspace = Workspace(stream.device)
         self._plans: OrderedDict[Hashable, Any] = OrderedDict()
@@ -105,11 +113,22 @@ class Handle(DeviceResource):
             lane.handle.workspace_bytes for lane in self._lanes.values()
         )
 
+    def _with_room(self, action: Callable[[], T]) -> T:
+        try:
+            return action()
+        except OutOfMemoryError:
+            if self._on_out_of_memory is None:
+                raise
+            self._on_out_of_memory()
+        self._activate()
+        return action()
+
     def _lane(self, number: int) -> Lane:
         number %= MAX_LANES
         if number not in self._lanes:
             started, finished = (Event(self._device, timing=False) for _ in range(2))
-            self._lanes[number] = Lane(Handle(Stream(self._device)), started, finished)
+            handle = Handle(Stream(self._device), on_out_of_memory=self._on_out_of_memory)
+            self._lanes[number] = Lane(handle, started, finished)
         return self._lanes[number]
 
 

@@ -13,8 +13,8 @@ from cudnn_ctypes._dnn.descriptors import (
     compute_type,
     dtype_of,
 )
-from cudnn_ctypes._dnn.handle import Handle
-from cudnn_ctypes._dnn.problem import Operands, Pass, Plan, Problem
+from cudnn_ctypes._dnn.handle import Handle, Workspace
+from cudnn_ctypes._dnn.problem import Operands, Pass, Plan, Policy, Problem
 from cudnn_ctypes._native.enums import Determinism, MathType, NumericalNote
 from cudnn_ctypes._native.libraries import Function, NativeCall, cudnn
 from cudnn_ctypes._native.prototypes import AlgorithmPerformance
@@ -32,10 +32,10 @@ _MATH_NOTES: dict[int, set[int]] = {
 }
 
 
-def legacy_plans(problem: Problem, handle: Handle, allow_tf32: bool) -> Iterator[Plan]:
+def legacy_plans(problem: Problem, handle: Handle, policy: Policy) -> Iterator[Plan]:
     """Unprepared plans, the likely fastest first."""
     # The default math type permits TF32, silently.
-    exact = problem.dtype == "float32" and not allow_tf32
+    exact = policy.is_exact_float32(problem.dtype)
     math_type = MathType.FMA_MATH if exact else MathType.DEFAULT_MATH
     capacity = _function(problem, "cudnnGetConvolution{}AlgorithmMaxCount").query(c_int, handle)
     rows, count = (AlgorithmPerformance * capacity)(), c_int()
@@ -58,7 +58,7 @@ def _descriptors(problem: Problem, math_type: int) -> list[Descriptor]:
     x, w, y = problem.tensors.listed()
     descriptors = Operands(
         TensorDescriptor(x.shape, problem.dtype, x.strides),
-        FilterDescriptor(w.shape, problem.dtype),
+        FilterDescriptor(w.shape, problem.dtype, layout=problem.layout),
         TensorDescriptor(y.shape, problem.dtype, y.strides),
     )
     convolution = ConvolutionDescriptor(*problem.window, problem.groups)
@@ -74,6 +74,7 @@ class LegacyPlan(Plan):
         self._problem = problem
         self._handle_address = handle_address
         self._algorithm: int = row.algo
+        self.engine = f"algo{row.algo}"
         self._descriptors = _descriptors(problem, math_type)
         self._workspace_bytes = 0
         self.notes = frozenset(_MATH_NOTES.get(math_type, ()))
@@ -82,7 +83,7 @@ class LegacyPlan(Plan):
 
     @property
     def name(self) -> str:
-        return f"algo{self._algorithm}"
+        return self.engine
 
     def prepare(self) -> int:
         # The list's own figure may be for another math type.
@@ -91,7 +92,7 @@ class LegacyPlan(Plan):
         self._workspace_bytes = int(ask(c_size_t, *arguments))
         return self._workspace_bytes
 
-    def bind(self, handle: Handle, addresses: Operands[int]) -> NativeCall:
+    def bind(self, handle: Handle, addresses: Operands[int], workspace: Workspace) -> NativeCall:
         problem = self._problem
         first, second, convolution, result = self._descriptors
         first_data, second_data, result_data = _PASSES[problem.direction][1](addresses)
@@ -99,7 +100,7 @@ class LegacyPlan(Plan):
         return _function(problem, "cudnnConvolution{}").bind(
             handle,
             *(host_scalar(1.0, scalar_type), first, first_data, second, second_data),
-            *(convolution, self._algorithm, handle._workspace.address, self._workspace_bytes),
+            *(convolution, self._algorithm, workspace.address, self._workspace_bytes),
             *(host_scalar(problem.accumulate, scalar_type), result, result_data),
         )
 

@@ -16,7 +16,7 @@ from cudnn_ctypes._dnn.descriptors import (
     layout_strides,
     with_height,
 )
-from cudnn_ctypes._dnn.handle import Handle
+from cudnn_ctypes._dnn.handle import Handle, Workspace
 from cudnn_ctypes._native.enums import NumericalNote
 from cudnn_ctypes._native.libraries import NativeCall
 
@@ -60,6 +60,7 @@ class Problem:
     dtype: str
     window: Window
     groups: int
+    layout: str  # Of the filters and the output.
     direction: Pass = Pass.FORWARD
     accumulate: bool = False
     alignment: int = FULL_ALIGNMENT
@@ -82,7 +83,7 @@ class Problem:
         if str(x.dtype) in ("float16", "bfloat16"):
             taps = math.prod(w.shape[2:])
             _checks.integer(f"the taps of a {x.dtype} filter {w.shape}", taps, 1, _MAX_HALF_TAPS)
-        return cls(tensors, str(x.dtype), window, convolution.groups)
+        return cls(tensors, str(x.dtype), window, convolution.groups, w.layout)
 
     def one_group(self) -> "Problem":
         """The same for a single group: fewer channels, within the whole tensors' strides."""
@@ -113,6 +114,7 @@ def _lifted(shape: Shape, strides: Shape) -> Tensor:
 class Plan(ABC):
     """One way to run a Problem: a graph engine with its settings, or a legacy algorithm."""
 
+    engine: str  # Its name without any settings.
     notes: frozenset[int]
 
     @property
@@ -124,8 +126,8 @@ class Plan(ABC):
         """Get ready to run, and return the workspace size. Raises CudnnError if it cannot."""
 
     @abstractmethod
-    def bind(self, handle: Handle, addresses: Operands[int]) -> NativeCall:
-        """The call that runs it. The handle's workspace must be large enough already."""
+    def bind(self, handle: Handle, addresses: Operands[int], workspace: Workspace) -> NativeCall:
+        """The call that runs it. The workspace must be large enough already."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -144,9 +146,12 @@ class Policy:
         limit = _checks.integer("workspace_limit", workspace_limit, 0, _checks.INT64_MAX)
         return cls(bool(allow_tf32), bool(deterministic), limit)
 
+    def is_exact_float32(self, dtype: str) -> bool:
+        return dtype == "float32" and not self.allow_tf32
+
     def objection_to_notes(self, notes: frozenset[int], dtype: str) -> str | None:
         # TF32 engines carry only this note; for the other types tensor cores lose nothing.
-        if NumericalNote.TENSOR_CORE in notes and dtype == "float32" and not self.allow_tf32:
+        if NumericalNote.TENSOR_CORE in notes and self.is_exact_float32(dtype):
             return "TF32"
         if notes & {NumericalNote.DOWN_CONVERT_INPUTS, NumericalNote.REDUCED_PRECISION_REDUCTION}:
             return "reduced precision"

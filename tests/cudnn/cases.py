@@ -3,8 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from cudnn_ctypes import Convolution, DeviceArray
+from cudnn_ctypes import (
+    Convolution,
+    ConvolutionDescriptor,
+    DeviceArray,
+    FilterDescriptor,
+    TensorDescriptor,
+)
 from tests.closeness import assert_close
 
 
@@ -20,6 +27,13 @@ class Case(NamedTuple):
     def settings(self):
         return {name: getattr(self, name) for name in ("pad", "stride", "dilation", "groups")}
 
+    def descriptors(self, dtype=np.float32, layout="NCHW"):
+        return (
+            TensorDescriptor(self.x, dtype, layout=layout),
+            FilterDescriptor(self.w, dtype, layout=layout),
+            ConvolutionDescriptor(**self.settings),
+        )
+
     def on(self, handle, dtype=np.float32, **options):
         return Convolution(handle, self.x, self.w, dtype, **self.settings, **options)
 
@@ -34,6 +48,16 @@ CASES = {
     "one-pixel": Case((1, 1, 1, 1), (1, 1, 1, 1)),
     "1d": Case((2, 4, 11), (6, 2, 3), pad=1, stride=2, dilation=2, groups=2),
     "3d": Case((2, 4, 5, 6, 4), (6, 2, 2, 3, 3), (0, 1, 1), (1, 2, 1), groups=2),
+}
+
+# Layers for which cuDNN offers FFT and Winograd engines.
+REAL_SIZES = {
+    "lenet-conv1": Case((64, 1, 28, 28), (20, 1, 5, 5)),
+    "lenet-conv2": Case((64, 20, 12, 12), (50, 20, 5, 5)),
+    "cifar-conv2": Case((100, 32, 16, 16), (32, 32, 5, 5), pad=2),
+    "resnet-res3": Case((32, 128, 28, 28), (128, 128, 3, 3), pad=1),
+    "alexnet-conv1": Case((64, 3, 227, 227), (96, 3, 11, 11), stride=4),
+    "alexnet-conv2": Case((64, 96, 27, 27), (256, 48, 5, 5), pad=2, groups=2),
 }
 
 VARIANTS = {
@@ -65,10 +89,34 @@ def reference(case, x, w, bias, dy):
     return {"y": y, "dx": dx, "dw": dw, "db": dy.swapaxes(0, 1).reshape(len(w), -1).sum(1)}
 
 
+def unfolded_reference(case, x, w, dy):
+    """y, dx and dw of a 2-D case in float64, by matrix products: fast enough for real sizes."""
+    pad, stride, dilation = (np.broadcast_to(v, 2) for v in (case.pad, case.stride, case.dilation))
+    padded = np.pad(x.astype(float), [(0, 0), (0, 0), *((p, p) for p in pad)])
+    y, dx, dw = np.zeros(dy.shape), np.zeros(padded.shape), np.zeros(w.shape)
+    reach = (np.array(w.shape[2:]) - 1) * dilation + 1
+    # For each filter's weight and output pixel, the place in a padded image that they meet at.
+    windows = sliding_window_view(np.arange(dx[0].size).reshape(dx[0].shape), reach, (1, 2))
+    places = windows[:, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+    places = places.transpose(0, 3, 4, 1, 2).reshape(case.groups, w[0].size, -1)
+    filters = w.astype(float).reshape(case.groups, -1, w[0].size)
+    for n, image in enumerate(padded):
+        columns, gradient = image.ravel()[places], dy[n].reshape(*filters.shape[:2], -1)
+        y[n] = (filters @ columns).reshape(y[n].shape)
+        dw += (gradient @ columns.swapaxes(1, 2)).reshape(w.shape)
+        shares = filters.swapaxes(1, 2) @ gradient
+        dx[n] = np.bincount(places.ravel(), shares.ravel(), image.size).reshape(image.shape)
+    rows, columns = (slice(p, p + size) for p, size in zip(pad, x.shape[2:], strict=True))
+    return {"y": y, "dx": dx[..., rows, columns], "dw": dw}
+
+
+# As shares of the largest value. For float32 that is above any summation order and far below TF32.
+# The 16-bit types are summed in float32, and may be rounded four times on their way out.
+TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4 * 2**-11, "bfloat16": 4 * 2**-8}
+
+
 def assert_exact_to(actual, expected, dtype):
-    """Within 1e-5 (float32) of the largest value: above any summation order, far below TF32."""
-    tolerance = 1e-5 if dtype == np.float32 else 1e-12
-    assert_close(actual, expected, tolerance)
+    assert_close(actual.astype(float), expected, TOLERANCES[np.dtype(dtype).name])
 
 
 class Run:
@@ -87,7 +135,10 @@ class Run:
         host |= {
             name: np.full(value.shape, initial, dtype) for name, value in self.expected.items()
         }
-        self.__dict__.update({name: DeviceArray.from_numpy(value) for name, value in host.items()})
+        self._channel_axis = -1 if options.get("layout") == "NHWC" else 1
+        for name, value in host.items():
+            stored = np.moveaxis(value, 1, self._channel_axis) if value.ndim > 1 else value
+            setattr(self, name, DeviceArray.from_numpy(stored))
 
     def bind(self, accumulate=False):
         gradients = {"x": self.x, "w": self.w, "dx": self.dx, "dw": self.dw, "db": self.db}
@@ -100,7 +151,11 @@ class Run:
 
     def results(self):
         """Waits for the caller's stream only, so a missing join is not hidden."""
-        return {name: getattr(self, name).to_numpy(self.stream) for name in self.expected}
+        stored = {name: getattr(self, name).to_numpy(self.stream) for name in self.expected}
+        return {
+            name: np.moveaxis(value, self._channel_axis, 1) if value.ndim > 1 else value
+            for name, value in stored.items()
+        }
 
     def check(self, calls=None, offset=0):
         for call in calls or self.bind():

@@ -14,6 +14,7 @@ __all__ = [
     "gpu_environment",
     "pytest_addoption",
     "pytest_collection_modifyitems",
+    "pytest_configure",
 ]
 
 
@@ -22,13 +23,19 @@ def pytest_addoption(parser):
         parser.addoption("--real-gpu", action="store_true", help="use a GPU, not the emulator")
 
 
-def _on_real_gpu(config):
+def on_real_gpu(config):
     return config.getoption("--real-gpu", default=False)
+
+
+def pytest_configure(config):
+    """Now, because the first test to plan for a described device may not ask for the emulator."""
+    if not on_real_gpu(config):
+        host_emulator.cublas_lt.preload()
 
 
 def pytest_collection_modifyitems(config, items):
     """Tests that look inside the emulator have no meaning on a GPU."""
-    if _on_real_gpu(config):
+    if on_real_gpu(config):
         config.hook.pytest_deselected(items=[i for i in items if "emulator" in i.fixturenames])
         items[:] = [item for item in items if "emulator" not in item.fixturenames]
 
@@ -36,7 +43,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def gpu(request):
     """Device 0: the emulator's, or with --real-gpu a real one, whose absence is a failure."""
-    if _on_real_gpu(request.config):
+    if on_real_gpu(request.config):
         yield cudnn_ctypes.Device(0)
         return
     machine = host_emulator.install()
@@ -59,4 +66,4 @@ def emulator(gpu):
 @pytest.fixture
 def gpu_environment(request, gpu):
     """The environment for a child process that is to see the same kind of device."""
-    return dict(os.environ) if _on_real_gpu(request.config) else host_emulator.child_environment()
+    return dict(os.environ) if on_real_gpu(request.config) else host_emulator.child_environment()

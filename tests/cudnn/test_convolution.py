@@ -1,6 +1,7 @@
 import gc
 import logging
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -36,6 +37,44 @@ def test_every_pass_overwrites_nan_with_the_reference(handle, case, dtype, optio
 def test_every_pass_accumulates(handle, case, dtype, options):
     run = Run(handle, case, dtype, initial=0.5, **options)
     run.check(run.bind(accumulate=True), offset=0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "api"),
+    [
+        *((name, "graph") for name in ("uneven", "tensor-core-sized", "depthwise", "1d", "3d")),
+        ("tensor-core-sized", "legacy"),  # It takes fewer shapes in these types and layouts.
+    ],
+)
+@pytest.mark.parametrize(
+    ("dtype", "layout"),
+    [("float32", "NHWC"), *((t, a) for t in ("float16", "bfloat16") for a in ("NCHW", "NHWC"))],
+)
+def test_other_types_and_layouts_match_the_reference(handle, name, dtype, layout, api):
+    Run(handle, CASES[name], dtype, layout=layout, api=api).check()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_half_precision_accumulates(handle, dtype):
+    run = Run(handle, CASES["tensor-core-sized"], dtype, initial=8, layout="NHWC")
+    run.check(run.bind(accumulate=True), offset=8)
+
+
+def test_bfloat16_may_be_held_as_its_bits(handle):
+    run = Run(handle, CASES["pointwise"], "bfloat16")
+    x, w, y, bias = (each.view(each.shape, np.uint16) for each in (run.x, run.w, run.y, run.bias))
+    run.convolution.forward(x, w, y, bias)
+    assert_exact_to(run.results()["y"], run.expected["y"], "bfloat16")
+    with pytest.raises(ValueError, match="x is float16, but must be bfloat16"):
+        run.convolution.forward(x.view(x.shape, np.float16), w, y)
+
+
+def test_channels_last_arrays_have_their_channels_last(handle):
+    run = Run(handle, CASES["caffe"], layout="NHWC")
+    assert run.convolution.output_shape == (2, 4, 2, 1)
+    assert run.convolution.array_shapes == ((2, 6, 4, 3), (4, 3, 3, 3), (2, 2, 1, 4))
+    with pytest.raises(ValueError, match=r"x has shape \(2, 3, 6, 4\), but must .* \(2, 6, 4, 3\)"):
+        run.convolution.forward(run.x.view((2, 3, 6, 4)), run.w, run.y)
 
 
 @every_variant
@@ -303,7 +342,10 @@ def test_wrong_operands_are_named(handle, misuse, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"dtype": np.float16}, "dtype must be one of 'float32', 'float64'"),
+        ({"dtype": np.int8}, "dtype must be one of 'float32', 'float64'"),
+        ({"layout": "CHWN"}, "layout must be one of 'NCHW', 'NHWC'"),
+        (VARIANTS["streams"] | {"layout": "NHWC"}, 'needs layout="NCHW"'),
+        ({"engine": {"backward": "eng0"}}, "each key of engine must be one of 'forward'"),
         ({"api": "v7"}, "api must be one of"),
         ({"grouping": "streams"}, 'needs api="legacy"'),
         ({"workspace_limit": -1}, "workspace_limit must be from 0"),

@@ -1,15 +1,14 @@
 """Real heuristics and real execution plans, for the described H100."""
 
+import re
+
 import pytest
 
-from cudnn_ctypes import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor, engines
-from tests.cudnn.cases import CASES, Case
+from cudnn_ctypes import engines
+from tests.cudnn.cases import CASES, REAL_SIZES, Case
 
-ALEXNET_CONV2 = Case((64, 96, 27, 27), (256, 48, 5, 5), pad=2, groups=2)
-NETS = {
-    "lenet-conv2": Case((64, 20, 12, 12), (50, 20, 5, 5)),
-    "alexnet-conv1": Case((64, 3, 227, 227), (96, 3, 11, 11), stride=4),
-    "alexnet-conv2": ALEXNET_CONV2,
+ALEXNET_CONV2 = REAL_SIZES["alexnet-conv2"]
+NETS = REAL_SIZES | {
     "alexnet-conv5": Case((64, 384, 13, 13), (256, 192, 3, 3), pad=1, groups=2),
     "resnet-conv1": Case((32, 3, 224, 224), (64, 3, 7, 7), pad=3, stride=2),
     "resnet-res5": Case((32, 1024, 14, 14), (2048, 1024, 1, 1), stride=2),
@@ -18,11 +17,7 @@ NETS = {
 
 
 def tables(case, dtype="float32", layout="NCHW", **options):
-    x, w = (
-        TensorDescriptor(case.x, dtype, layout=layout),
-        FilterDescriptor(case.w, dtype, layout=layout),
-    )
-    result = engines(x, w, ConvolutionDescriptor(**case.settings), **options)
+    result = engines(*case.descriptors(dtype, layout), **options)
     assert list(result) == ["forward", "backward_data", "backward_filter"]
     return result
 
@@ -83,8 +78,14 @@ def test_steps_that_would_make_cudnn_divide_by_zero_are_refused(name):
         tables(case, "bfloat16")
 
 
+def test_an_engines_settings_are_rows_with_names_of_their_own():
+    names = [row.name for row in tables(ALEXNET_CONV2)["forward"]]
+    assert all(re.fullmatch(r"eng\d+(_k\d+=-?\d+)*", name) for name in names)
+    assert len(names) == len(set(names)) > len({name.partition("_")[0] for name in names})
+
+
 def test_an_unknown_device_lists_the_known_ones():
-    with pytest.raises(ValueError, match="device must be one of 'h100', not 'k40'"):
+    with pytest.raises(ValueError, match=r"device must be one of 't4', .*'b200', .* not 'k40'"):
         tables(ALEXNET_CONV2, device="k40")
 
 

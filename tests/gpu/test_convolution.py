@@ -159,7 +159,10 @@ def test_follows_a_reshape(engine):
 )
 def test_the_chosen_library_really_runs(emulator, way, setting, graph_calls, legacy_calls, gemms):
     caffelite.set_gpu_options(cudnn=way)
-    alone(f"num_output: 6 group: 3 {SIMPLE} {setting}", np.ones(SHAPE)).forward()
+    layer = alone(f"num_output: 6 group: 3 {SIMPLE} {setting}", np.ones(SHAPE))
+    layer.forward()  # A new plan also runs once on trial.
+    emulator.calls.clear()
+    layer.forward()
     names = "cudnnBackendExecute", "cudnnConvolutionForward", "cublasSgemmStridedBatched"
     assert [emulator.calls[name] for name in names] == [graph_calls, legacy_calls, gemms]
 
@@ -176,6 +179,8 @@ def test_tf32_is_off_until_it_is_switched_on(emulator, definition):
     layer.forward()
     assert not emulator.counts["tf32_operations"]
     caffelite.set_gpu_options(tf32=True)
+    layer.forward()
+    emulator.counts.clear()
     layer.forward()
     assert emulator.counts["tf32_operations"] == 1
 

@@ -1,7 +1,8 @@
 """A stand-in for a GPU, for tests only. It is not a GPU, and its timings mean nothing.
 
 It replaces the C functions that need a device, below ctypes, so the product's own marshalling
-runs. Descriptors, graph-API plans (for the described H100) and NVRTC are NVIDIA's real code.
+runs. Descriptors, graph-API plans (for the described H100) and NVRTC are NVIDIA's real code,
+with a stand-in for the part of cuBLASLt that planning needs.
 numpy computes what cuDNN and cuBLAS would, and kernels are built for the host with g++.
 
 Fresh memory reads as NaN. These are faults: touching memory outside an allocation, a race
@@ -22,6 +23,7 @@ from pathlib import Path
 
 from cudnn_ctypes._native import libraries, loader
 
+from . import cublas_lt
 from .blas import Cublas
 from .driver import Driver
 from .graph import GraphApi
@@ -36,6 +38,7 @@ _lock = threading.RLock()
 @cache
 def install():
     """Route cudnn_ctypes to the emulator for the rest of this process, and return its Machine."""
+    cublas_lt.preload()
     machine = Machine(int(os.environ.get("EMULATOR_MEMORY_BYTES", 8 * 2**30)))
     parts = [part(machine) for part in (Driver, Kernels, LegacyApi, GraphApi, Cublas)]
     find_real = loader.find_function

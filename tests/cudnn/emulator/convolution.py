@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from . import numerics
 from .machine import POISON, require
 
-DTYPES = {0: np.float32, 1: np.float64, 2: np.float16}
+DTYPES = {0: np.float32, 1: np.float64, 2: np.float16, 9: ml_dtypes.bfloat16}
 
 
 class Operand(NamedTuple):
@@ -39,7 +40,9 @@ def convolve(machine, handle, written, operands, window, scalars, workspace, tf3
     if tf32 and result.dtype == np.float32:
         machine.counts["tf32_operations"] += 1
         arrays = {role: numerics.to_tf32(array) for role, array in arrays.items()}
-    with np.errstate(all="ignore"):
-        value = numerics.convolution_pass(written, *(arrays[role] for role in "xwy"), *window)
+    value = 0.0  # A plan's trial is on zeros, and should not double the tests' time.
+    if any(array.any() for role, array in arrays.items() if role != written):
+        with np.errstate(all="ignore"):
+            value = numerics.convolution_pass(written, *(arrays[role] for role in "xwy"), *window)
     alpha, beta = scalars
     numerics.blend(result, alpha, value, beta)

@@ -1,6 +1,7 @@
 """cuDNN's handle and its fixed functions. Their descriptors are read from the real library."""
 
 import ctypes
+import math
 from ctypes import c_double, c_float, c_int, c_uint
 from functools import partial
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ from . import numerics
 from .convolution import DTYPES, Operand, convolve, stream_of
 from .machine import Refusal, real, require
 
-NOT_SUPPORTED = 3000
+NOT_SUPPORTED, NHWC = 3000, 1
 DEFAULT_MATH, TENSOR_OP_MATH, FMA_MATH = 0, 1, 3
 # (algorithm, status, math type, deterministic), with the traps of real lists: a row that failed,
 # and one for another math type. Algorithm n needs n kB of workspace.
@@ -46,8 +47,9 @@ def _tensor(descriptor, address=0):
 def _filter(descriptor, address=0):
     outputs = c_int, c_int, c_int, list
     code, order, rank, shape = _read("cudnnGetFilterNdDescriptor", descriptor, *outputs, capacity=8)
-    require(order == 0, "only NCHW filters are emulated")
-    return Operand(address, shape[:rank], DTYPES[code], None)
+    channels_last = [math.prod(shape[axis + 1 : rank]) * shape[1] for axis in range(1, rank)]
+    strides = (channels_last[0], 1, *channels_last[1:]) if order == NHWC else None
+    return Operand(address, shape[:rank], DTYPES[code], strides)
 
 
 def _scalar(address, dtype):
@@ -65,7 +67,8 @@ def _checked_convolution(descriptor, operands):
     sizes = zip(x[2:], w[2:], *(values[:axes] for values in window), strict=True)
     expected = (x[0], w[0], *((n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, p, s, d in sizes))
     require(mode == 1, "only cross-correlation is emulated")
-    require(DTYPES[compute] == operands["x"].dtype, "the compute type differs from the data's")
+    sums = np.float64 if operands["x"].dtype == np.float64 else np.float32
+    require(DTYPES[compute] == sums, "the compute type does not suit the data's")
     require(x[1] == w[1] * groups and w[0] % groups == 0, f"{x}, {w} and {groups} groups disagree")
     require(y == expected, f"the output has shape {y}, not {expected}")
     (math_type,) = _read("cudnnGetConvolutionMathType", descriptor, c_int)

@@ -12,7 +12,7 @@ def to_tf32(array):
 def blend(result, alpha, value, beta):
     """result = alpha * value + beta * result, which with beta 0 does not read the result."""
     with np.errstate(all="ignore"):
-        result[...] = alpha * value + beta * result if beta else alpha * value
+        result[...] = alpha * value + beta * result.astype(float) if beta else alpha * value
 
 
 def _padded(x, pad, value=0.0):
