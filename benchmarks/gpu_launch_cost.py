@@ -1,8 +1,11 @@
-"""Measures what Python spends per launch in GPU mode, with native calls that do nothing.
+"""Measures what the host spends in GPU mode, with native calls that do nothing.
 
-A net is bound on a GPU or on the tests' emulator, while each function that queues work is
+A net is bound on a GPU or on the tests' emulator, while each function that queues work or waits is
 pointed at a C function that returns at once. What remains is caffelite's and ctypes' own time.
 The driver's time for a launch, and all work on the device, are left out.
+
+The first table has whole passes, from an array on the host to the result, beside one copy of that
+array. The second has the time per launch, with no data moved.
 """
 
 from __future__ import annotations
@@ -11,9 +14,13 @@ import argparse
 import ctypes
 import ctypes.util
 import os
+import statistics
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+import numpy as np
 
 import caffelite
 from benchmarks import nets
@@ -27,6 +34,12 @@ QUEUEING = {
     cudnn: "cudnnBackendExecute cudnnSoftmaxForward",
     cublas: "cublasSgemm_v2",
 }
+MOVING_AND_WAITING = (
+    "cuCtxSetCurrent cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuEventRecord cuEventSynchronize "
+    "cuStreamSynchronize"
+)
+PASSES = (("squeezenet", 32), ("lenet", 32), ("lenet", 1))
+NOTHING = ctypes.CDLL(ctypes.util.find_library("m")).fegetround  # It returns 0, for success.
 
 
 @contextmanager
@@ -43,18 +56,35 @@ def redirected(functions: list[Function], target: object) -> Iterator[None]:
             pointer.value = address
 
 
+def queueing_functions() -> list[Function]:
+    return [getattr(lib, name) for lib, names in QUEUEING.items() for name in names.split()]
+
+
+def measure_pass(name: str, batch: int) -> tuple[float, float]:
+    """The median milliseconds of a pass and of one copy of its input, which take turns."""
+    net = caffelite.Net(nets.NETS[name](batch), caffelite.TEST)
+    data = np.random.default_rng(0).standard_normal(net.blobs["data"].shape, np.float32)
+    spare = np.zeros_like(data)
+    rivals = (lambda: net.forward(data=data), lambda: np.copyto(spare, data))
+    with redirected(queueing_functions(), NOTHING):
+        net.forward(data=data)  # This one binds.
+        with redirected([getattr(driver, name) for name in MOVING_AND_WAITING.split()], NOTHING):
+            turns = [[timeit.timeit(rival, number=1) for rival in rivals] for _ in range(REPEATS)]
+    whole, copy = (statistics.median(times) * 1e3 for times in zip(*turns, strict=True))
+    return whole, copy
+
+
 def measure(step: Callable[[], object]) -> tuple[int, float]:
     """The launches in one step, and its shortest time in microseconds."""
-    functions = [getattr(lib, name) for lib, names in QUEUEING.items() for name in names.split()]
-    nothing = ctypes.CDLL(ctypes.util.find_library("m")).fegetround  # It returns 0, for success.
+    functions = queueing_functions()
     launches: list[int] = []
-    with redirected(functions, nothing):
+    with redirected(functions, NOTHING):
         step()  # This one binds.
     counter = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: launches.append(1) or 0)
     with redirected(functions, counter):
         step()
     times = []
-    with redirected([*functions, driver.cuCtxSetCurrent], nothing):
+    with redirected([*functions, driver.cuCtxSetCurrent], NOTHING):
         for _ in range(REPEATS):
             start = time.thread_time()
             step()
@@ -76,10 +106,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("nets", nargs="*", default=["resnet50", "googlenet", "mobilenet_v2"])
     parser.add_argument("--size", type=int, default=64, help="input height and width")
+    parser.add_argument("--passes-only", action="store_true", help="stop after the first table")
     args = parser.parse_args()
     os.environ["CAFFELITE_REQUIRE_GPU"] = "1"
     caffelite.set_mode_gpu()
-    print("| Net | Step | Launches | Microseconds per launch |\n|---|---|--:|--:|")
+    print("| Net | Batch | Pass, ms | One copy, ms | Ratio |\n|---|--:|--:|--:|--:|")
+    for name, batch in PASSES:
+        whole, copy = measure_pass(name, batch)
+        print(f"| {name} | {batch} | {whole:.3f} | {copy:.3f} | {whole / copy:.2f} |", flush=True)
+    if args.passes_only:
+        return
+    print("\n| Net | Step | Launches | Microseconds per launch |\n|---|---|--:|--:|")
     for name in args.nets:
         for kind, step in steps_of(name, args.size):
             launches, microseconds = measure(step)

@@ -19,7 +19,9 @@ MODULES = [
 ]
 # These classes also have members for caffelite's own use; only the documented ones are public.
 DOCUMENTED_MEMBERS = {
-    caffelite.Blob: "data diff shape count dtype num channels height width reshape reshape_like",
+    caffelite.Blob: (
+        "data diff shape count dtype num channels height width reshape reshape_like assign"
+    ),
     caffelite.CaffeliteError: "file layer",
     caffelite.Layer: "setup reshape forward backward",
 }

@@ -113,9 +113,9 @@ class Conversion(Op):
         blob = Blob.over(self.value, other.extent)
         x, y = step.read(blob, self.source.form), step.overwrite(blob, self.target.form)
         if other.form is Form.DEVICE and device is not None:
-            return step.add(
-                partial(device.upload if self.source is HOST else device.download, x, y)
-            )
+            if self.source is HOST:
+                return step.add(partial(device.bind_upload(y), x))
+            return step.add(device.bind_download(x, y))
         return step.add(bind_swap(x, y))
 
 

@@ -91,6 +91,14 @@ class Blob:
         """A writable view of the gradients, live like `data`."""
         return self.diff_storage.lend(self._shape)
 
+    def assign(self, values: ArrayLike) -> None:
+        """Copy in an array of this shape. For a GPU, that takes one copy less than `data`."""
+        array = real_array(values, "the array to assign")
+        if array.shape != self._shape:
+            raise ShapeError(f"cannot assign shape {array.shape} to a blob of shape {self._shape}")
+        if context.mode.device is None or not self.data_storage.send(array):
+            self.overwrite()[...] = array
+
     @property
     def shape(self) -> Shape:
         return self._shape

@@ -238,6 +238,24 @@ class Storage:
             self.mark_written(HOST)
             return True
 
+    def send(self, values: Array) -> bool:
+        """Write straight to the device, if that is where the last values were wanted."""
+        copy = Copy(Form.DEVICE, (values.size,))
+        with _guard.lock:
+            buffer = self._buffers.get(Form.DEVICE)
+            if buffer is None or self.leased:
+                return False
+            if copy not in self._valid:
+                if any(math.prod(other.extent) > values.size for other in self._valid):
+                    self.before_read(HOST)  # A blob keeps its contents beyond its present shape.
+                return False
+            if buffer.is_read_back or buffer.device is not context.mode.device:
+                return False
+            self.before_writes([(self, copy)])
+            buffer.upload(values, is_only_copy=True)
+            self.after_writes([(self, copy)])
+            return True
+
     def holds(self, copy: Copy) -> bool:
         """Whether this copy can be read with no conversion."""
         return copy in self._valid

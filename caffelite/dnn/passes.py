@@ -65,7 +65,7 @@ class Passes:
             blob = self._engine.blobs[name]
             if blob.shape != array.shape:
                 blob.reshape(array.shape)
-            blob.overwrite()[...] = array
+            blob.assign(array)
 
     def layer_times(self, entries: Sequence[Entry]) -> NDArray[np.float64]:
         """The latest pass's nanoseconds, shared out as a profile of the net has it.

@@ -20,13 +20,14 @@ from caffelite.core import context
 from caffelite.core.step import Call
 from caffelite.core.storage import Array, Shape
 from caffelite.errors import CaffeliteError, DeviceError
-from caffelite.gpu.memory import Pool, Uploader
+from caffelite.gpu.memory import Pool, Staging, Upload
 from caffelite.gpu.options import GpuOptions
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 _TRIAL_KERNEL = 'extern "C" __global__ void nothing() {}'
+_FIRST_PATIENCE = 8  # Batches that go through the host copy, after one had to be fetched back.
 
 
 def _translated(error: cuda.CudnnError) -> DeviceError:
@@ -79,10 +80,10 @@ class Gpu:
         cuda.version()
         device = cuda.Device(self.index)
         self._stream = cuda.Stream(device)
-        self._cudnn = cuda.Handle(self._stream)
+        self._cudnn = cuda.Handle(self._stream, on_out_of_memory=self._release_idle_memory)
         self._blas = {False: cuda.BlasHandle(self._stream)}
         cuda.Module(_TRIAL_KERNEL, device).close()
-        self._pool, self._uploader = Pool(device), Uploader(self._stream)
+        self._pool, self._staging = Pool(device), Staging(self._stream)
         self._shared_scratch = self._pool.take(0)
         self.name, self.multiprocessors = device.name, device.attributes["multiprocessor_count"]
 
@@ -97,11 +98,14 @@ class Gpu:
                 try:
                     return action(*args, **kwargs)
                 except cuda.OutOfMemoryError:
-                    gc.collect()
-                    self._pool.release_unused()
+                    self._release_idle_memory()
                     return action(*args, **kwargs)
             except cuda.CudnnError as error:
                 raise _translated(error) from error
+
+    def _release_idle_memory(self) -> None:
+        gc.collect()
+        self._pool.release_unused()
 
     def exclusive(self, *calls: Call) -> Call:
         """One call that makes these, with no other thread's use of shared memory in between."""
@@ -147,11 +151,25 @@ class Gpu:
             return self._shared_scratch.view(shape, dtype)
 
     def upload(self, source: Array, target: cuda.DeviceArray) -> None:
-        self._locked(self._uploader.send, source, target)
+        """The two are of one size. `source` may be changed as soon as this returns."""
+        self.bind_upload(target)(source)
+
+    def bind_upload(self, target: cuda.DeviceArray) -> Callable[[Array], None]:
+        """`upload`, for one source after another."""
+        upload = self._locked(Upload, self._staging, target)
+        return lambda source: self._locked(upload.send, source)
 
     def download(self, source: cuda.DeviceArray, target: Array) -> None:
-        self._run_checks()
-        self._locked(source.to_numpy, self._stream, out=target)
+        self.bind_download(source, target)()
+
+    def bind_download(self, source: cuda.DeviceArray, target: Array) -> Call:
+        fetch = self._bind(source.bind_to_numpy, self._stream, target)
+
+        def download() -> None:
+            self._run_checks()  # Not under the lock: a check may wait for a blob that is uploading.
+            fetch()
+
+        return download
 
     def bind_copy(self, source: cuda.DeviceArray, target: cuda.DeviceArray) -> Call:
         if source.pointer == target.pointer:
@@ -222,6 +240,7 @@ class Gpu:
             "allow_tf32": options.tf32,
             "deterministic": options.deterministic,
             "benchmark": not options.deterministic,
+            "workspace_limit": options.workspace_limit,
         }
 
         def attempt() -> Call | None:
@@ -235,20 +254,44 @@ class Gpu:
 
 
 class Buffer:
-    """A Storage's device copy."""
+    """A Storage's device copy. Its transfers stay bound for as long as their size stays."""
 
     def __init__(self, device: Gpu, memory: cuda.DeviceArray) -> None:
         self.device, self._memory = device, memory
         self._clear: Call | None = None
+        self._upload: Callable[[Array], None] | None = None
+        self._upload_size: int | None = None
+        self._download: tuple[Array, Call] | None = None
+        self._is_only_copy = False
+        self._detours, self._patience = 0, _FIRST_PATIENCE
 
     def view(self, shape: Shape) -> cuda.DeviceArray:
         return self._memory.view(shape)
 
-    def upload(self, source: Array) -> None:
-        self.device.upload(source, self._memory)
+    def upload(self, source: Array, *, is_only_copy: bool = False) -> None:
+        # Kept from the second time on: weights go up once, and would only be in the way.
+        upload, is_repeat = self._upload, source.size == self._upload_size
+        if upload is None or not is_repeat:
+            upload = self.device.bind_upload(self._memory.view(source.size))
+            self._upload, self._upload_size = upload if is_repeat else None, source.size
+        upload(source)
+        self._is_only_copy = is_only_copy
+        self._detours = max(self._detours - 1, 0)
+
+    @property
+    def is_read_back(self) -> bool:
+        """Whether values that bypassed the host have lately been wanted there after all."""
+        return self._detours > 0
 
     def download(self, target: Array) -> None:
-        self.device.download(self._memory.view(target.shape), target)
+        if self._is_only_copy:
+            self._detours, self._patience = self._patience, 2 * self._patience
+            self._is_only_copy = False
+        # A Storage's host buffer does not move, so views of it differ only in their size.
+        if self._download is None or self._download[0].size != target.size:
+            call = self.device.bind_download(self._memory.view(target.shape), target)
+            self._download = target, call
+        self._download[1]()
 
     def fill_zero(self) -> None:
         self._clear = self._clear or self.device.bind_clear(self._memory)

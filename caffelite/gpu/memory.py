@@ -5,13 +5,17 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
 import cudnn_ctypes as cuda
+from caffelite._kernels.layout import CopyBox
+from caffelite.core.step import Call
 from caffelite.core.storage import Array
 
 _SMALLEST_STEP = 512
+_LEAST_BYTES_FOR_THREADS = 2**20
 _STAGES, _STAGE_BYTES = 16, 4 * 2**20
 
 
@@ -46,22 +50,51 @@ class Pool:
                 free.pop().close()
 
 
-class Uploader:
-    """Copies through a ring of pinned buffers, so that the host can run ahead of the device."""
+class _Stage(NamedTuple):
+    memory: Array
+    await_free: Call
+    mark_busy: Call
+
+
+class Staging:
+    """Pinned buffers that uploads take in turn, so that the host can run ahead of the device."""
 
     def __init__(self, stream: cuda.Stream) -> None:
-        self._stream, device = stream, stream.device
-        buffers = cuda.pinned_empty((_STAGES, _STAGE_BYTES), np.uint8, device)
-        self._stages = itertools.cycle([(row, cuda.Event(device, timing=False)) for row in buffers])
+        self.stream, self.stage_bytes = stream, _STAGE_BYTES
+        stages = []
+        for row in cuda.pinned_empty((_STAGES, _STAGE_BYTES), np.uint8, stream.device):
+            sent = cuda.Event(stream.device, timing=False)
+            stages.append(_Stage(row, sent.bind_synchronize(), sent.bind_record(stream)))
+        self.stages = itertools.cycle(stages)
 
-    def send(self, source: Array, target: cuda.DeviceArray) -> None:
-        """Copy to the start of `target`. `source` may be changed as soon as this returns."""
-        content = source.reshape(-1).view(np.uint8)
-        for start in range(0, content.size, _STAGE_BYTES):
-            piece = content[start : start + _STAGE_BYTES]
-            buffer, sent = next(self._stages)
-            sent.synchronize()
-            staged = buffer[: piece.size]
-            staged[...] = piece
-            cuda.copy(self._stream, target.view(piece.size, np.uint8, byte_offset=start), staged)
-            sent.record(self._stream)
+
+class Upload:
+    """The way into one device array, in pieces. Each piece keeps its stage and its calls."""
+
+    def __init__(self, staging: Staging, target: cuda.DeviceArray) -> None:
+        self._pieces = []
+        step = staging.stage_bytes // target.dtype.itemsize
+        for start in range(0, target.size, step):
+            stage, size = next(staging.stages), min(step, target.size - start)
+            part = target.view(size, byte_offset=start * target.dtype.itemsize)
+            staged = stage.memory[: part.nbytes].view(target.dtype)
+            copy = cuda.bind_copy(staging.stream, part, staged)
+            self._pieces.append((slice(start, start + size), stage, staged, copy))
+
+    def send(self, source: Array) -> None:
+        """One piece travels while the next is being staged."""
+        values = source.reshape(-1)
+        for span, stage, staged, copy in self._pieces:
+            stage.await_free()
+            _fill(staged, values[span])
+            copy()
+            stage.mark_busy()
+
+
+def _fill(staged: Array, values: Array) -> None:
+    """One core copies more slowly than the bus, so a large piece is shared among the threads."""
+    is_plain = values.dtype == staged.dtype and values.flags.c_contiguous
+    if is_plain and staged.nbytes >= _LEAST_BYTES_FOR_THREADS:
+        CopyBox(values.view(np.uint8), staged.view(np.uint8))()
+    else:
+        staged[...] = values

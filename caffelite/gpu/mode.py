@@ -77,7 +77,11 @@ def set_device(index: int) -> None:
 
 
 def set_gpu_options(
-    *, tf32: bool | None = None, deterministic: bool | None = None, cudnn: str | None = None
+    *,
+    tf32: bool | None = None,
+    deterministic: bool | None = None,
+    cudnn: str | None = None,
+    workspace_limit: int | None = None,
 ) -> None:
     """Change how GPU mode computes. An option that is left out stays as it is.
 
@@ -88,8 +92,15 @@ def set_gpu_options(
             Off, cuDNN's plans are timed for each new shape, and the fastest is taken.
         cudnn: "graph" (the default; CAFFELITE_CUDNN) or "legacy" for that API with cuDNN's own
             groups, or "streams" for the legacy API with each group on streams of its own.
+        workspace_limit: The most scratch memory that a convolution's plan may need, in bytes.
+            1 GiB by default (CAFFELITE_WORKSPACE_LIMIT).
     """
-    given: dict[str, Any] = {"tf32": tf32, "deterministic": deterministic, "cudnn": cudnn}
+    given: dict[str, Any] = {
+        "tf32": tf32,
+        "deterministic": deterministic,
+        "cudnn": cudnn,
+        "workspace_limit": workspace_limit,
+    }
     changes = {name: value for name, value in given.items() if value is not None}
     _choice.options = options = replace(_choice.current_options(), **changes)
     for gpu in _choice.opened.values():

@@ -63,7 +63,7 @@ class _FeedLayer(Layer):
             if isinstance(array, Pending):
                 array.write(blob.overwrite())
             else:
-                blob.overwrite()[...] = array
+                blob.assign(array)
 
     def snapshot_state(self) -> dict[str, Array]:
         return {"position": np.array(self.position, np.int64)}

@@ -154,7 +154,7 @@ class Net:
         with self._pass_lock.taken(wait=bool(inputs)):
             if inputs:
                 for blob, array in self._fitted(inputs, self._engine.input_names, "inputs"):
-                    blob.overwrite()[...] = array
+                    blob.assign(array)
             else:
                 self._input_watch.check()
             self._engine.forward(first, last, keep)

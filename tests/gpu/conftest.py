@@ -11,7 +11,7 @@ def gpu_mode(gpu, monkeypatch, in_tmp_path):
     monkeypatch.setenv("CAFFELITE_REQUIRE_GPU", "1")
     # With no slack after an array, the emulator sees a kernel that goes one value too far.
     monkeypatch.setattr(gpu_memory, "size_class", lambda nbytes: nbytes)
-    caffelite.set_gpu_options(tf32=False, deterministic=True, cudnn="graph")
+    caffelite.set_gpu_options(tf32=False, deterministic=True, cudnn="graph", workspace_limit=2**30)
     caffelite.set_device(0)
     caffelite.set_mode_gpu()
     yield

@@ -61,7 +61,7 @@ def test_a_host_layer_runs_between_device_layers():
 def test_an_upload_may_be_larger_than_all_staging_buffers(monkeypatch):
     monkeypatch.setattr(gpu_memory, "_STAGE_BYTES", 1000)
     device = context.mode.device
-    monkeypatch.setattr(device, "_uploader", gpu_memory.Uploader(device._stream))
+    monkeypatch.setattr(device, "_staging", gpu_memory.Staging(device._stream))
     x = np.arange(10_007, dtype=np.float32)
     np.testing.assert_array_equal(Alone('type: "ReLU"', x).forward(), x)
 
