@@ -8,7 +8,7 @@ FORMAT_TESTS := tests/proto tests/io tests/utilities tests/dnn tests/data/test_c
 KERNEL_SOURCES := setup.py $(shell find pyx -type f)
 
 .PHONY: demo test lint test-sanitize test-aarch64 test-cudnn test-gpu test-opencv5 test-outside \
-	test-python-protobuf bench bench-gpu check-release docs clean
+	test-gpu-cudnn test-gpu-nets test-python-protobuf bench bench-gpu check-release docs clean
 
 # Tests and linters start other programs of the environment, such as mpiexec.
 test lint test-cudnn test-outside test-python-protobuf: export PATH := $(BIN):$(PATH)
@@ -49,6 +49,9 @@ test-opencv5: $(VENV)/.test
 # Installs nothing: GPU hosts are often offline. It uses the Python on the PATH.
 test-gpu:
 	PYTHON=$(PYTHON) bash tools/test-gpu.sh
+
+test-gpu-cudnn test-gpu-nets: test-gpu-%:
+	PYTHON=$(PYTHON) bash tools/test-gpu.sh $*
 
 bench-gpu:
 	$(PYTHON) setup.py -q build_ext --inplace
