@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from caffelite.core.epilogue import Activation, Stage
 from caffelite.core.layer import Blobs
 from caffelite.core.registry import register
 from caffelite.core.storage import Array
@@ -113,6 +114,11 @@ class ClipLayer(ElementwiseLayer):
 
     def derivative(self, x: Array, /) -> Array:
         return (x >= self.low) & (x <= self.high)
+
+    def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
+        if self.low == 0 and not self.needs_backward:  # A ReLU6, which more kernels take.
+            return Activation(ceiling=self.high)
+        return super().as_stage(bottom, top, index)
 
 
 @register("Threshold")

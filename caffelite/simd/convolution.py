@@ -32,7 +32,7 @@ from caffelite.simd.formula import native_terms
 if TYPE_CHECKING:
     from caffelite.layer_types.convolution import ConvolutionLayer
 
-_GENERAL_MARGIN = 2  # The general kernel fuses nothing, and BLAS's threads compete with the pool's.
+_GENERAL_MARGIN = 1.5  # The general kernel fuses nothing, and has threads that compete with ours.
 
 
 class ConvolutionBinder:

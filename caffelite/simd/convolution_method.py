@@ -19,9 +19,10 @@ _NARROWEST = 14  # Fewer channels than this take as long.
 _TRANSFORM_COST = 14  # Per point and channel of a Winograd tile, either way.
 _STREAM_COST = 12  # Per weight that comes from memory. It overlaps with the arithmetic.
 _REWRITE_COST = 40  # Per weight that is packed again, or summed, in every pass.
+_PIXEL_COST = 300  # Per output pixel of a tile that holds only a few channels.
 _RUN_COST = 50  # Per entry of a table.
 _PRODUCT_COST = 8  # Per product that is stored, and then added to its output.
-_SCATTER_COST = 350  # Per run of such products.
+_SCATTER_COST = 250  # Per run of such products.
 _COLUMN_COST = 60  # Per value that the general kernel copies, to its columns or between layouts.
 _CALL_COST = 2_000_000  # Of the general kernel's Python.
 
@@ -69,7 +70,9 @@ class Correlation(NamedTuple):
             return 2 * uses * height * width * inputs * _width(groups * outputs) / groups
         runs = height if self._has_dense_rows() and self.slides[1][3] == 1 else height * width
         weights = height * width * inputs * _width(outputs)
-        return self._product_cost(weights, uses) + uses * runs * _RUN_COST * (inputs < _NARROWEST)
+        table = uses * runs * _RUN_COST * (inputs < _NARROWEST)
+        storing = math.prod(self.output[:3]) * _PIXEL_COST * (outputs < _LANES)
+        return self._product_cost(weights, uses) + table + storing
 
     def general_cost(self) -> float:
         """Of one group, by im2col or col2im and BLAS, which packs nothing ahead."""

@@ -182,6 +182,21 @@ def test_epilogue_applies_in_order_and_stays_in_its_window(isa, method, channels
     assert_close(wide, expected)
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 7, 15])
+def test_scatter_finishes_few_channels_several_pixels_at_a_time(isa, channels):
+    case = small_case("scatter", channels)
+    image, weights, residual = case.arrays()
+    affine, slope, output = normal((2, channels), channels, residual.shape)
+    y = correlate(image, weights, residual.shape, case.slides) * affine[0] + affine[1] + residual
+
+    filters = PackedFilters(weights.shape, "scatter")
+    filters.pack(weights)
+    stages = {"affine": affine, "residual": residual, "activation": (slope, 6)}
+    Convolve(image, filters, output, case.slides, **stages)()
+
+    assert_close(output, np.where(y > 0, y, slope * y).clip(None, 6))
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("activation", ["relu", (np.zeros(19, np.float32), 6)], ids=["relu", "six"])
 def test_nan_comes_through_the_activation_and_stays_in_its_image(isa, method, activation):

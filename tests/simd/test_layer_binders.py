@@ -39,6 +39,7 @@ BODIES = {
     "relu": alone("ReLU", "relu_param { negative_slope: 0.1 }"),
     "relu6": alone("ReLU6"),
     "sigmoid in place": COPY + after("Sigmoid"),
+    "clip from zero": COPY + after("Clip", "clip_param { min: 0 max: 0.5 }"),
     "swish": alone("Swish"),
     "prelu": alone("PReLU"),
     "shared prelu in place": COPY + after("PReLU", "prelu_param { channel_shared: true }"),

@@ -80,6 +80,9 @@ INLINE void finish_columns(int rows, int vectors, tile_sums sums, const struct f
 void KERNEL(finish_formula)(vec sums[], int vectors, const struct forward_job *job,
                             const struct destination *to);
 
+/* For sums that lie in the output already. */
+void KERNEL(finish_in_place)(const struct forward_job *job, struct range pixels);
+
 /* Only the last vector may be partly outside the destination's columns. */
 INLINE void finish_tile(int rows, int vectors, tile_sums sums, const struct forward_job *job,
                         struct destination to)

@@ -22,11 +22,11 @@ struct plan {
 /* Some input pixels, and their products with some of one group's columns. */
 struct block {
     struct range rows, columns; /* The rows are the task's, in the output. */
-    int64_t group, pixels;
+    int64_t group, pixels, stride; /* The stride is that of the products. */
     const float *sources[BLOCK_PIXELS];
     int64_t targets[BLOCK_PIXELS];
     struct place corners[BLOCK_PIXELS]; /* The output of each pixel's first column. */
-    _Alignas(CACHE_LINE) float products[BLOCK_PIXELS * BLOCK_COLUMNS];
+    _Alignas(CACHE_LINE) float products[BLOCK_PIXELS * (BLOCK_COLUMNS + LINE_FLOATS)];
 };
 
 /* The first output that input 0 reaches. */
@@ -45,7 +45,7 @@ static void multiply_block(const struct plan *plan, struct block *block)
                                 .panel_rows = &first_row,
                                 .targets = block->targets};
     const struct forward_job product = {
-        .correlation.output = {.data = block->products, .stride = BLOCK_COLUMNS}};
+        .correlation.output = {.data = block->products, .stride = block->stride}};
     int64_t first = block->group * round_up(plan->columns, VEC_LANES) + block->columns.first;
     for (int64_t c = 0; c < block->columns.count; c += PANEL_WIDTH) {
         const struct panel panel = {plan->job->packed + (first + c) * plan->inputs,
@@ -81,14 +81,20 @@ static void scatter_tap_row(const struct plan *plan, const struct block *block, 
     int64_t end = first + block->columns.count, first_tap = max64(first, 0) / channels;
     int64_t end_tap = ceil_div(end, channels);
     bool is_one_run = dilation == 1 && output.stride == channels;
+    bool is_whole = is_one_run && first <= 0 && end >= plan->row_columns;
+    int64_t whole_starts = is_whole ? max64(0, output.width - c->x.kernel + 1) : 0;
     for (int64_t p = 0; p < block->pixels; p++) {
         struct place at = block->corners[p];
         at.y += tap_row * c->y.dilation;
         if (!is_within(at.y - block->rows.first, block->rows.count))
             continue;
-        struct range taps = steps_inside(at.x, dilation, c->x.kernel, output.width);
         int64_t to = pixel_index(&output, at.n, at.y, at.x) * output.stride + block->group * channels;
-        int64_t from = p * BLOCK_COLUMNS - first, step = is_one_run ? c->x.kernel : 1;
+        int64_t from = p * block->stride - first, step = is_one_run ? c->x.kernel : 1;
+        if (is_within(at.x, whole_starts)) {
+            add_floats(output.data + to, block->products + from, plan->row_columns);
+            continue;
+        }
+        struct range taps = steps_inside(at.x, dilation, c->x.kernel, output.width);
         int64_t last = min64(taps.first + taps.count, end_tap);
         for (int64_t t = max64(taps.first, first_tap); t < last; t += step) {
             int64_t start = max64(t * channels, first);
@@ -146,25 +152,6 @@ static void clear_pixels(const struct image *image, struct range pixels)
         memset(image->data + p * image->stride, 0, step * image->channels * sizeof(float));
 }
 
-static void finish_pixels(const struct forward_job *job, struct range pixels)
-{
-    const struct image *output = &job->correlation.output;
-    const struct epilogue *epilogue = &job->epilogue;
-    if (!epilogue->scale && !epilogue->residual.data && epilogue->activation == ACTIVATION_NONE)
-        return;
-    for (int64_t done = 0; done < pixels.count; done += TILE_ROWS) {
-        int64_t targets[TILE_ROWS], rows = min64(TILE_ROWS, pixels.count - done);
-        UNROLL for (int r = 0; r < TILE_ROWS; r++)
-            targets[r] = pixels.first + done + min64(r, rows - 1);
-        for (int64_t c = 0, left = output->channels; left > 0; c += VEC_LANES, left -= VEC_LANES) {
-            tile_sums sums;
-            UNROLL for (int r = 0; r < TILE_ROWS; r++)
-                sums[r][0] = vec_load_upto(output->data + targets[r] * output->stride + c, left);
-            finish_tile(TILE_ROWS, 1, sums, job, (struct destination){targets, rows, c, left});
-        }
-    }
-}
-
 static struct range band_pixels(const struct image *image, int64_t n, struct range rows)
 {
     return (struct range){pixel_index(image, n, rows.first, 0), rows.count * image->width};
@@ -183,10 +170,11 @@ static void scatter_task(const void *shared, int64_t task, void *scratch)
     for (block->group = 0; block->group < c->groups; block->group++)
         for (int64_t first = 0; first < plan->columns; first += BLOCK_COLUMNS) {
             block->columns = (struct range){first, min64(BLOCK_COLUMNS, plan->columns - first)};
+            block->stride = staggered(block->columns.count);
             scatter_columns(plan, block, images);
         }
     for (int64_t n = images.first; n < images.first + images.count; n++)
-        finish_pixels(plan->job, band_pixels(&c->output, n, block->rows));
+        KERNEL(finish_in_place)(plan->job, band_pixels(&c->output, n, block->rows));
 }
 
 /* Tasks stay in cache if they can, but each needs pixels enough to repay reading the weights. */
