@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from caffelite.layer_types.forks._ssd import count_priors, require_per_prior
 from caffelite.proto.caffe_pb2 import PriorBoxParameter
 
 Y_FIRST = [1, 0, 3, 2]
+_SAMPLE_SIZE = 4096
+_WIDENING = 4  # So many times more candidates are tried, if too few of the last were kept.
 
 
 @register("DetectionOutput")
@@ -131,12 +134,26 @@ class DetectionOutputLayer(DetectionLayer):
             corners = corners + np.array([0, 0, 1, 1], corners.dtype)
         return boxes.decode(offsets, corners, variances, coding)
 
-    def _detect(self, scores: Array, decoded: Array) -> Array:
+    def _floors(self, scores: Array) -> Iterator[float]:
+        """Falling scores, estimated from a sample, that ever more candidates exceed."""
+        settings, step = self.settings, scores.size // _SAMPLE_SIZE | 1
+        if settings.keep_top_k > 0 and step > 1:
+            sample = scores[::step].copy()
+            if 0 <= settings.background_label_id < settings.num_classes:
+                sample[:, settings.background_label_id] = -math.inf
+            candidates = np.sort(sample[sample > self.min_score])
+            rank = 2 * settings.keep_top_k // step + 1
+            while rank * _WIDENING < len(candidates):
+                yield float(candidates[-rank])
+                rank *= _WIDENING
+        yield self.min_score
+
+    def _suppress(self, scores: Array, decoded: Array, floor: float) -> tuple[Array, Array]:
         settings = self.settings
-        labels, indices = boxes.suppress(
+        return boxes.suppress(
             scores,
             decoded,
-            min_score=self.min_score,
+            min_score=floor,
             max_overlap=settings.nms_param.nms_threshold,
             top_k=self.top_k,
             limit=settings.keep_top_k,  # No class can keep more than the image does.
@@ -144,6 +161,14 @@ class DetectionOutputLayer(DetectionLayer):
             pixel=self.pixel,
             skipped_class=settings.background_label_id,
         )
+
+    def _detect(self, scores: Array, decoded: Array) -> Array:
+        settings = self.settings
+        # No box suppresses a better one, so once enough are kept, lower scores cannot matter.
+        for floor in self._floors(scores):
+            labels, indices = self._suppress(scores, decoded, floor)
+            if len(labels) >= settings.keep_top_k:
+                break
         best = np.argsort(-scores[indices, labels], kind="stable")
         if settings.keep_top_k >= 0:
             best = best[: settings.keep_top_k]
