@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,15 +16,6 @@ from caffelite.errors import DefinitionError, ShapeError, UsageError
 from caffelite.layer_types._axes import require_axes
 from caffelite.proto.caffe_pb2 import LayerParameter, LSTMParameter, RecurrentParameter
 
-_INPUT_WEIGHTS, _STATIC_WEIGHTS = 0, 2
-
-
-class _History(NamedTuple):
-    """What forward leaves for backward."""
-
-    z: Array  # (T, N, gates * H)
-    states: Array  # (T + 1, parts, N, H), beginning with the state before the first step.
-
 
 class RecurrentLayer(Layer):
     """At each step z = W_x x[t] + b + W_static static + W_h (cont[t] * h), and a cell makes the
@@ -35,6 +26,8 @@ class RecurrentLayer(Layer):
     state_names: ClassVar[tuple[str, ...]]
     parameter_order: ClassVar[tuple[str, ...]] = ("input", "bias", "static", "hidden")
     backward_reads_top = False
+    input_index, static_index = 0, 2  # Among the parameters.
+    dz_limit = math.inf
 
     # For subclasses
 
@@ -55,12 +48,13 @@ class RecurrentLayer(Layer):
     def check_cont(self, bottom: Blobs, shape: Shape) -> None:
         _require_shape(bottom[1], shape, "cont")
 
-    def cont(self, bottom: Blobs) -> Array:
-        """Of shape (T, N, 1)."""
-        return bottom[1].read()[..., None]
+    def cont(self, bottom: Blobs) -> Blob:
+        """T * N values."""
+        return bottom[1]
 
-    def initial_state(self, bottom: Blobs) -> Array | Sequence[Array]:
-        return [blob.read()[0] for blob in self._initial_blobs(bottom)] or self._state.read()
+    def initial_state(self, bottom: Blobs) -> Blobs:
+        """One blob for each part, or one for all."""
+        return self._initial_blobs(bottom) or [self.state]
 
     # Set-up
 
@@ -75,32 +69,37 @@ class RecurrentLayer(Layer):
         settings, self.width = self.settings, self.settings.num_output
         if not self.width:
             raise DefinitionError("needs a num_output of at least 1")
-        self._has_static = len(bottom) == 3 + self._exposed
+        self.has_static = len(bottom) == 3 + self._exposed
         columns = {"input": (math.prod(bottom[0].shape[2:]),), "bias": (), "hidden": (self.width,)}
-        if self._has_static:
+        if self.has_static:
             columns["static"] = (math.prod(bottom[2].shape[1:]),)
         names = [name for name in self.parameter_order if name in columns]
         for name in names:
             filler = settings.bias_filler if name == "bias" else settings.weight_filler
             make_param(self, (self.gates * self.width, *columns[name]), filler)
         self.bias_index, self.hidden_index = names.index("bias"), names.index("hidden")
-        self._state = Blob(dtype=self.dtype)
-        self._history: _History | None = None
+        self.state = Blob(dtype=self.dtype)
+        # What forward leaves for backward. The states begin with that before the first step.
+        self.z, self.states = Blob(dtype=self.dtype), Blob(dtype=self.dtype)
+        self._has_run = False
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         require_axes(bottom[0], 2, name="the input, (steps, streams, ...),")
         steps, streams = bottom[0].shape[:2]
-        self._require_features(bottom[0], (steps, streams), _INPUT_WEIGHTS, "the input")
-        if self._has_static:
-            self._require_features(bottom[2], (streams,), _STATIC_WEIGHTS, "the static input")
+        self._require_features(bottom[0], (steps, streams), self.input_index, "the input")
+        if self.has_static:
+            self._require_features(bottom[2], (streams,), self.static_index, "the static input")
         self.check_cont(bottom, (steps, streams))
         for name, blob in zip(self.state_names, self._initial_blobs(bottom), strict=False):
             _require_shape(blob, (1, streams, self.width), f"the first {name}")
         top[0].reshape(steps, streams, self.width)
         for blob in top[1:]:
             blob.reshape(1, streams, self.width)
-        if self._state.shape[1:] != (streams, self.width):  # Other streams start afresh.
-            self._state = Blob((len(self.state_names), streams, self.width), self.dtype)
+        if self.state.shape[1:] != (streams, self.width):  # Other streams start afresh.
+            self.state = Blob((len(self.state_names), streams, self.width), self.dtype)
+        self._has_run &= self.z.shape[:2] == (steps, streams)
+        self.z.reshape(steps, streams, self.gates * self.width)
+        self.states.reshape(steps + 1, *self.state.shape)
 
     def _require_features(self, blob: Blob, leading: Shape, weights: int, name: str) -> None:
         shape, features = blob.shape, self.blobs[weights].shape[1]
@@ -118,41 +117,50 @@ class RecurrentLayer(Layer):
 
     # Passes
 
+    def note_forward(self) -> None:
+        self._has_run = True
+
+    def require_forward(self) -> None:
+        if not self._has_run:
+            raise UsageError("backward needs a forward with the present shapes first")
+
+    def _cont_column(self, bottom: Blobs) -> Array:
+        return self.cont(bottom).read().reshape(*self.z.shape[:2], 1)
+
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         steps, streams = bottom[0].shape[:2]
-        z = self.linear(bottom[0].read(), _INPUT_WEIGHTS, (steps, streams))
-        z += self.blobs[self.bias_index].read()
-        if self._has_static:
-            z += self.linear(bottom[2].read(), _STATIC_WEIGHTS, (streams,))
-        cont, hidden_weights = self.cont(bottom), self.blobs[self.hidden_index].read()
-        states = np.empty((steps + 1, *self._state.shape), self.dtype)
-        states[0] = self.initial_state(bottom)
+        z, states = self.z.overwrite(), self.states.overwrite()
+        driven = self.linear(bottom[0].read(), self.input_index, (steps, streams))
+        np.add(driven, self.blobs[self.bias_index].read(), out=z)
+        if self.has_static:
+            z += self.linear(bottom[2].read(), self.static_index, (streams,))
+        cont, hidden_weights = self._cont_column(bottom), self.blobs[self.hidden_index].read()
+        np.concatenate([blob.read() for blob in self.initial_state(bottom)], out=states[0])
         for t in range(steps):
             z[t] += (cont[t] * states[t, 0]) @ hidden_weights.T
             states[t + 1] = self.advance(z[t], cont[t], states[t])
         top[0].overwrite()[...] = self.output(states[1:, 0])
-        self._state.overwrite()[...] = states[-1]
+        self.state.overwrite()[...] = states[-1]
         for blob, part in zip(top[1:], states[-1], strict=False):
             blob.overwrite()[0] = part
-        self._history = _History(z, states) if self.needs_backward else None
+        self.note_forward()
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        if self._history is None or self._history.z.shape[:2] != bottom[0].shape[:2]:
-            raise UsageError("backward needs a forward with the present shapes first")
-        cont, states = self.cont(bottom), self._history.states
-        dz, initial_diff = self._back_through_time(top, cont, self._history)
+        self.require_forward()
+        cont, states = self._cont_column(bottom), self.states.read()
+        dz, initial_diff = self._back_through_time(top, cont)
         self.learn_weights(self.hidden_index, dz, cont * states[:-1, 0])
         self.learn_bias(self.bias_index, dz)
-        self._input_backward(bottom[0], propagate_down[0], _INPUT_WEIGHTS, dz)
-        if self._has_static:
-            self._input_backward(bottom[2], propagate_down[2], _STATIC_WEIGHTS, dz.sum(axis=0))
+        self._input_backward(bottom[0], propagate_down[0], self.input_index, dz)
+        if self.has_static:
+            self._input_backward(bottom[2], propagate_down[2], self.static_index, dz.sum(axis=0))
         for index in range(-self._exposed, 0):
             if propagate_down[index]:
                 bottom[index].overwrite_diff()[0] = initial_diff[index]
 
-    def _back_through_time(self, top: Blobs, cont: Array, history: _History) -> tuple[Array, Array]:
+    def _back_through_time(self, top: Blobs, cont: Array) -> tuple[Array, Array]:
         """dz for all steps, and the diff of the state before the first."""
-        z, states = history
+        z, states = self.z.read(), self.states.read()
         dh = self.output_backward(states[1:, 0], top[0].read_diff())
         hidden_weights = self.blobs[self.hidden_index].read()
         dz, diff = np.empty_like(z), np.zeros_like(states[0])
@@ -161,6 +169,7 @@ class RecurrentLayer(Layer):
         for t in reversed(range(len(z))):
             diff[0] += dh[t]
             dz[t] = self.advance_backward(z[t], cont[t], states[t], diff)
+            dz[t].clip(-self.dz_limit, self.dz_limit, out=dz[t])
             diff[0] = cont[t] * (dz[t] @ hidden_weights)
         return dz, diff
 
@@ -189,17 +198,17 @@ class RecurrentLayer(Layer):
     # Snapshots
 
     def snapshot_state(self) -> dict[str, Array]:
-        return {} if self._exposed else {"state": self._state.read().copy()}
+        return {} if self._exposed else {"state": self.state.read().copy()}
 
     def restore_state(self, state: dict[str, Array]) -> None:
         if "state" not in state:
             return
-        if state["state"].shape != self._state.shape:
+        if state["state"].shape != self.state.shape:
             raise ShapeError(
                 f"the saved recurrent state has shape {state['state'].shape}, "
-                f"but the layer's has {self._state.shape}"
+                f"but the layer's has {self.state.shape}"
             )
-        self._state.overwrite()[...] = state["state"]
+        self.state.overwrite()[...] = state["state"]
 
 
 def _rows(array: Array) -> Array:

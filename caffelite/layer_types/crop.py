@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
+from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import parts as gpu
+from caffelite.simd import copies
 
 
 @register("Crop")
@@ -21,7 +23,7 @@ class CropLayer(Layer):
     num_tops = 1
     backward_reads_top = False
     is_pure = True
-    kernels = (gpu.CROP,)
+    kernels = (gpu.CROP, copies.VIEW)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         shape, model = bottom[0].shape, bottom[1].shape
@@ -43,8 +45,11 @@ class CropLayer(Layer):
             raise DefinitionError(f"has {len(offsets)} offsets for {count} cropped axes")
         return offsets * (count // len(offsets))
 
+    def view(self, x: Array) -> Array:
+        return x[self.part]
+
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].overwrite()[...] = bottom[0].read()[self.part]
+        top[0].overwrite()[...] = self.view(bottom[0].read())
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:

@@ -15,6 +15,7 @@ from caffelite.errors import ShapeError
 from caffelite.layer_types._axes import require_axes
 from caffelite.layer_types._recurrence import RecurrentLayer
 from caffelite.layer_types.activations import sigmoid
+from caffelite.simd import lstm as simd
 
 
 class _Cell:
@@ -60,6 +61,7 @@ class LSTMLayer(RecurrentLayer):
 
     gates = 4
     state_names = ("h", "c")
+    kernels = (simd.KERNEL,)
     reads_settings: ClassVar[tuple[str, ...]] = ("recurrent_param",)
 
     def advance(self, z: Array, cont: Array, state: Array) -> Sequence[Array]:

@@ -12,6 +12,7 @@ from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError
 from caffelite.layer_types._axes import extent, require_axes
 from caffelite.proto.caffe_pb2 import ReductionParameter
+from caffelite.simd import reductions as simd
 
 # For each operation: what is summed, and its derivative.
 _TERMS: dict[int, tuple[Callable[[Array], Array], Callable[[Array], Array | int]]] = {
@@ -32,24 +33,26 @@ class ReductionLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     is_pure = True
+    kernels = (simd.REDUCTION,)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.reduction_param
-        axis = bottom[0].axis(settings.axis)
+        self.axis = axis = bottom[0].axis(settings.axis)
         top[0].reshape(bottom[0].shape[:axis])
         rows, _, columns = extent(bottom[0].shape, axis, 0)
         self._matrix = rows, columns
         self._term, self._derivative = _TERMS[settings.operation]
         is_mean = settings.operation == ReductionParameter.MEAN
-        self._factor = settings.coeff / (max(columns, 1) if is_mean else 1)
+        self.is_linear = is_mean or settings.operation == ReductionParameter.SUM
+        self.factor = settings.coeff / (max(columns, 1) if is_mean else 1)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         sums = self._term(bottom[0].read().reshape(self._matrix)).sum(axis=1)
-        top[0].overwrite()[...] = self._factor * sums.reshape(top[0].shape)
+        top[0].overwrite()[...] = self.factor * sums.reshape(top[0].shape)
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
-            dy = self._factor * top[0].read_diff().reshape(top[0].count, 1)
+            dy = self.factor * top[0].read_diff().reshape(top[0].count, 1)
             dx = dy * self._derivative(bottom[0].read().reshape(self._matrix))
             bottom[0].overwrite_diff().reshape(self._matrix)[...] = dx
 
@@ -67,6 +70,8 @@ class ArgMaxLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     is_pure = True
+    kernels = (simd.ARG_MAX,)
+    axis: int | None = None
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.argmax_param
@@ -78,13 +83,13 @@ class ArgMaxLayer(Layer):
         settings, shape = self.param.argmax_param, bottom[0].shape
         parts = self.gives_indices + self.gives_values
         if settings.HasField("axis"):
-            axis = bottom[0].axis(settings.axis)
-            self._searched = extent(shape, axis)
+            self.axis = axis = bottom[0].axis(settings.axis)
+            self.searched = extent(shape, axis)
             result = (*shape[:axis], self.top_k, *shape[axis + 1 :])
         else:
-            self._searched = extent(shape, 1, len(shape))
+            self.searched = extent(shape, 1, len(shape))
             result = (shape[0], parts, self.top_k, *(1,) * (len(shape) - 3))
-        outer, candidates, inner = self._searched
+        outer, candidates, inner = self.searched
         if not 1 <= self.top_k <= candidates:
             raise DefinitionError(
                 f"top_k must be from 1 to the {candidates} values searched, not {self.top_k}"
@@ -93,7 +98,7 @@ class ArgMaxLayer(Layer):
         top[0].reshape(result)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        x = bottom[0].read().reshape(self._searched)
+        x = bottom[0].read().reshape(self.searched)
         best, found = self._best(x), top[0].overwrite().reshape(self._found)
         if self.gives_indices:
             found[:, 0] = best
@@ -102,8 +107,8 @@ class ArgMaxLayer(Layer):
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0] and self.gives_values:
-            best = self._best(bottom[0].read().reshape(self._searched))
-            dx = bottom[0].overwrite_diff().reshape(self._searched)
+            best = self._best(bottom[0].read().reshape(self.searched))
+            dx = bottom[0].overwrite_diff().reshape(self.searched)
             dx.fill(0)
             np.put_along_axis(dx, best, top[0].read_diff().reshape(self._found)[:, -1], axis=1)
 

@@ -26,7 +26,7 @@ _FAR_CORNER = np.array([0, 0, 1, 1])  # Added to a box of which both corners are
 def prior_box(layer: PriorBoxLayer, conversion: Conversion) -> Tensor:
     for dims in conversion.bottom_dims:
         fixed(dims[2:])
-    return conversion.graph.constant(layer.priors(conversion.node.bottom))
+    return conversion.graph.constant(layer.constant(conversion.node.bottom))
 
 
 @converts(DetectionOutputLayer)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+from caffelite.core.kernel import Kernels
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
 from caffelite.core.storage import Array, Shape
@@ -12,6 +13,7 @@ from caffelite.errors import LimitError, ShapeError
 from caffelite.layer_types.forks._common import image_shape, require_positive
 from caffelite.layer_types.forks._loose import LooseLayer
 from caffelite.limits import MAX_BLOB_COUNT
+from caffelite.simd import copies
 
 
 class Shuffle(NamedTuple):
@@ -26,6 +28,7 @@ class BlockLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     is_pure = True
+    kernels: ClassVar[Kernels] = (copies.VIEW,)
     side: int  # Of a block.
 
     def plan(self, channels: int, height: int, width: int) -> Shuffle:
@@ -38,18 +41,18 @@ class BlockLayer(Layer):
         self.shuffle = self.plan(*image)
         top[0].reshape(num, *self.shuffle.result)
 
-    def _shuffled(self, x: Array) -> Array:
+    def view(self, x: Array) -> Array:
         view, order, _ = self.shuffle
         return x.reshape(len(x), *view).transpose(0, *(axis + 1 for axis in order))
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
         if top[0].count:
-            x = self._shuffled(bottom[0].read())
+            x = self.view(bottom[0].read())
             top[0].overwrite().reshape(x.shape)[...] = x
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0] and top[0].count:
-            dx = self._shuffled(bottom[0].overwrite_diff())
+            dx = self.view(bottom[0].overwrite_diff())
             dx[...] = top[0].read_diff().reshape(dx.shape)
 
 
@@ -63,6 +66,7 @@ class ReorgLayer(BlockLayer):
     """
 
     reads_settings = ("reorg_param.reorg_stride",)
+    kernels = (copies.PLANAR_VIEW,)  # Its view joins the channels and the rows.
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.reorg_param

@@ -13,6 +13,7 @@ from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.layer_types.forks._common import BoxLayer, image_shape, require_positive
 from caffelite.proto.caffe_pb2 import PriorBoxParameter
+from caffelite.simd import copies
 
 _SAME_RATIO = 1e-6
 
@@ -49,6 +50,7 @@ class PriorBoxLayer(BoxLayer):
         "prior_box_param.normalized_bbox",
     )
     is_pure = True
+    kernels = (copies.CONSTANT,)
     _cuts_sizes = True  # The fork keeps sizes in ints, and its models were trained so.
     _clips_by_default = False
 
@@ -78,9 +80,9 @@ class PriorBoxLayer(BoxLayer):
         top[0].reshape(1, 2, height * width * len(self._boxes) * 4)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].overwrite()[...] = self.priors(bottom)
+        top[0].overwrite()[...] = self.constant(bottom)
 
-    def priors(self, bottom: Blobs) -> Array:
+    def constant(self, bottom: Blobs) -> Array:
         """The top's values for bottoms of these sizes."""
         is_stated = self.settings.HasField("clip")
         clips = self.settings.clip if is_stated else self._clips_by_default or self.like_opencv

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffelite.core.blob import Blob
 from caffelite.core.layer import Blobs, Layer
 from caffelite.core.registry import register
 from caffelite.core.storage import Array, Shape
@@ -15,6 +16,7 @@ from caffelite.layer_types._axes import require_axes
 from caffelite.layer_types.forks._common import require_positive, zero_diffs
 from caffelite.layer_types.recurrent import LSTMLayer
 from caffelite.proto.caffe_pb2 import LayerParameter
+from caffelite.simd import copies
 
 
 @register("Lstm")
@@ -34,23 +36,26 @@ class PlainLstmLayer(LSTMLayer):
         super().__init__(param)
         self.settings, self._exposed = param.lstm_param, 0
         self.num_bottoms, self.num_tops = (1, 2), 1
+        if param.lstm_param.clipping_threshold > 0:
+            self.dz_limit = param.lstm_param.clipping_threshold
 
     def check_cont(self, bottom: Blobs, shape: Shape) -> None:
         if len(bottom) > 1 and bottom[1].count != math.prod(shape):
             raise ShapeError(f"the second bottom has shape {bottom[1].shape}, but needs {shape}")
 
-    def cont(self, bottom: Blobs) -> Array:
-        if len(bottom) > 1:
-            return bottom[1].read().reshape(*bottom[0].shape[:2], 1)
-        return np.ones((*bottom[0].shape[:2], 1), self.dtype)
+    def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
+        super().shape_tops(bottom, top)
+        self._ones, self._zeros = (
+            Blob(top[0].shape[:2], self.dtype),
+            Blob(self.state.shape, self.dtype),
+        )
+        self._ones.overwrite().fill(1)
 
-    def initial_state(self, bottom: Blobs) -> Array | Sequence[Array]:
-        return super().initial_state(bottom) if len(bottom) > 1 else np.zeros(1)
+    def cont(self, bottom: Blobs) -> Blob:
+        return bottom[1] if len(bottom) > 1 else self._ones
 
-    def advance_backward(self, z: Array, cont: Array, state: Array, diff: Array) -> Array:
-        dz = super().advance_backward(z, cont, state, diff)
-        limit = self.param.lstm_param.clipping_threshold
-        return dz.clip(-limit, limit) if limit > 0 else dz
+    def initial_state(self, bottom: Blobs) -> Blobs:
+        return [self.state if len(bottom) > 1 else self._zeros]
 
 
 @register("ContinuationIndicator")
@@ -62,6 +67,7 @@ class ContinuationIndicatorLayer(Layer):
 
     num_bottoms, num_tops = 0, 1
     is_pure = True
+    kernels = (copies.CONSTANT,)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         settings = self.param.continuation_indicator_param
@@ -69,8 +75,12 @@ class ContinuationIndicatorLayer(Layer):
         top[0].reshape(settings.time_step, settings.batch_size)
 
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        y = top[0].overwrite()
-        y[0], y[1:] = 0, 1
+        top[0].overwrite()[...] = self.constant(bottom)
+
+    def constant(self, bottom: Blobs) -> Array:
+        settings = self.param.continuation_indicator_param
+        column = (np.arange(settings.time_step) > 0).astype(self.dtype)[:, None]
+        return np.broadcast_to(column, (settings.time_step, settings.batch_size))
 
 
 @register("CTCGreedyDecoder")

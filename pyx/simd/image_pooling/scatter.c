@@ -11,13 +11,15 @@ static int64_t band_rows(const struct pooling_job *job)
                  WINDOWS_PER_BAND * min64(job->windows.rows.kernel, job->full.height));
 }
 
-static void clear(float *pixels, int64_t count, const struct image *image)
+static void clear_rows(const struct image *image, int64_t start, int64_t stop)
 {
+    const size_t pixel_bytes = image->channels * sizeof(float);
+    float *first = image->data + start * image->width * image->stride;
     if (image->stride == image->channels)
-        memset(pixels, 0, count * image->channels * sizeof(float));
+        memset(first, 0, (stop - start) * image->width * pixel_bytes);
     else
-        for (int64_t p = 0; p < count; p++)
-            memset(pixels + p * image->stride, 0, image->channels * sizeof(float));
+        for (int64_t p = 0; p < (stop - start) * image->width; p++)
+            memset(first + p * image->stride, 0, pixel_bytes);
 }
 
 /* Rows `top` up to `bottom` of image `n`. `channels` is a constant for planes. */
@@ -27,9 +29,11 @@ INLINE void scatter_band(const struct pooling_job *job, int64_t n, int64_t top, 
     const struct image dx = job->full, dy = job->pooled, indices = job->indices;
     const int64_t first = top * dx.width, count = (bottom - top) * dx.width;
     float *band = dx.data + (n * dx.height * dx.width + first) * dx.stride;
-    clear(band, count, &dx);
-    int64_t start = n * dy.height + windows_over(&job->windows.rows, dy.height, top).start;
-    int64_t stop = n * dy.height + windows_over(&job->windows.rows, dy.height, bottom - 1).stop;
+    int64_t start = n * dy.height, stop = start + dy.height;
+    if (bottom - top < dx.height) {
+        stop = start + windows_over(&job->windows.rows, dy.height, bottom - 1).stop;
+        start += windows_over(&job->windows.rows, dy.height, top).start;
+    }
     for (int64_t p = start * dy.width; p < stop * dy.width; p++)
         for (int64_t c = 0; c < channels; c++) {
             int32_t place;
@@ -44,6 +48,7 @@ static void scatter_task(const void *arguments, int64_t task, UNUSED void *scrat
     const struct pooling_job job = *(const struct pooling_job *)arguments;
     const int64_t height = job.full.height, rows = band_rows(&job);
     const int64_t stop = min64((task + 1) * rows, job.full.num * height);
+    clear_rows(&job.full, task * rows, stop);
     for (int64_t n = task * rows / height; n * height < stop; n++) {
         int64_t top = max64(task * rows - n * height, 0), bottom = min64(stop - n * height, height);
         if (job.full.channels == 1)

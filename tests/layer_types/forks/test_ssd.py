@@ -51,12 +51,12 @@ def test_prior_settings(settings, second_cell):
 
 def test_priors_are_computed_once_per_size_and_survive_a_script():
     layer, bottom, top = set_up('type: "PriorBox" prior_box_param { min_size: 10 }', [MAP, IMAGE])
-    first = layer.priors(bottom)
+    first = layer.constant(bottom)
     layer.forward(bottom, top)
     top[0].data[...] = 0
     bottom[0].reshape(5, 1, 1, 2)
     layer.forward(bottom, top)
-    assert layer.priors(bottom) is first
+    assert layer.constant(bottom) is first
     np.testing.assert_array_equal(top[0].data, first)
 
     bottom[1].reshape(3, 3, 100, 100)
@@ -174,3 +174,18 @@ def test_a_net_follows_the_number_of_detections_and_the_size_of_the_image():
         net.blobs["data"].reshape(1, 3, side, side)
         counts.append(net.forward()["detection_out"].shape[2])
     assert 1 < counts[0] == counts[2] < counts[1]
+
+
+@pytest.mark.parametrize("size", [0.02, 0.5, 20], ids=["apart", "crowded", "piled up"])
+@pytest.mark.parametrize("levels", [3, 10**6], ids=["ties", "distinct"])
+def test_the_best_of_many_detections_are_the_best_of_all(size, levels):
+    rng, count = np.random.default_rng(0), 3000
+    corners = rng.random((count, 2))
+    priors = np.stack([np.hstack([corners, corners + size]), np.ones((count, 4))]).reshape(1, 2, -1)
+    bottoms = np.zeros((1, count * 4)), rng.integers(levels, size=(1, count * 5)) / levels, priors
+
+    def best(settings):
+        settings += " num_classes: 5 group_by_classes: false nms_param { top_k: 400 }"
+        return forward(f'type: "DetectionOutput" detection_output_param {{ {settings} }}', *bottoms)
+
+    np.testing.assert_array_equal(best("keep_top_k: 40"), best("")[:, :, :40])
