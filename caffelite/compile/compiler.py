@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from caffelite.compile.arena import DEVICE_ALIGNMENT, HOST_ALIGNMENT, Arena, Lifetime, place
 from caffelite.compile.element_types import fuse_in_precision
 from caffelite.compile.graph import Graph
 from caffelite.compile.lowering import Lowered, lower, needed_for
-from caffelite.compile.ops import Conversion, CopyIn, CopyOut, Op
+from caffelite.compile.nesting import Nesting
+from caffelite.compile.ops import Conversion, CopyIn, CopyOut, LayerOp, Op
 from caffelite.compile.pieces import find_pieces
 from caffelite.compile.program import Access, Listing, Program
 from caffelite.compile.value import Value, blob_of, give_value
+from caffelite.compile.windows import make_windows
 from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.storage import HOST, Copy, Form, Storage
@@ -69,8 +70,14 @@ def _fuse_whole_or_in_pieces(
     lowered: Lowered, kept: set[Value], precision: Precision | None
 ) -> tuple[Sequence[Op], int, Sequence[Op]]:
     """The ops that run for each piece, the number of pieces, and the ops that run once."""
-    fuse = partial(fuse_in_precision, precision=precision)
     on_cpu = context.mode.device is None
+
+    def fuse(ops: Sequence[LayerOp], needed: set[Value]) -> list[LayerOp]:
+        fused = fuse_in_precision(ops, needed, precision)
+        if on_cpu:
+            make_windows(fused, needed)
+        return fused
+
     pieces = find_pieces(lowered.ops, lowered.inputs.values(), kept) if on_cpu else None
     if pieces is None:
         return [], 1, fuse(lowered.ops, kept)
@@ -87,7 +94,7 @@ def _bind_dry(
     after = [access for op in once for access in trial.accesses(op)]
     before = trial.copies_in()
     loop = range(len(before), len(before) + len(in_loop))
-    return Listing([*before, *in_loop, *after], loop, pieces)
+    return Listing([*before, *in_loop, *after], loop, pieces, trial.nesting)
 
 
 class _Trial:
@@ -96,6 +103,7 @@ class _Trial:
     def __init__(self, inputs: Mapping[Value, Storage]) -> None:
         self._inputs, self._unread = inputs, set(inputs)
         self._known: set[tuple[Value, Copy]] = set()
+        self.nesting = Nesting()
         for value, storage in inputs.items():
             value.written = Copy.of(value.shape, Blob.over(storage, value.shape).form)
 
@@ -133,14 +141,16 @@ class _Trial:
         yield Access(Conversion(value, source, copy), [(value, source)], [(value, copy)])
 
     def _try(self, op: Op) -> Access:
-        access = Access.of(op, op.bound())
+        access = Access.of(op, step := op.bound())
+        if isinstance(op, LayerOp):
+            self.nesting.note(step, access.reads, access.writes)
         for value, _ in (*access.reads, *access.writes):
             value.memory.clear()
         return access
 
 
 def _place(listing: Listing, arena: Arena) -> None:
-    """Give each form of each value its memory: its home, or a place in the arena."""
+    """Give each form of each value its memory: its home, a place in the arena, or another's."""
     lifetimes = _lifetimes(listing)
     for value, copy in list(lifetimes):
         if value.home is not None and copy == value.written:
@@ -155,13 +165,16 @@ def _place(listing: Listing, arena: Arena) -> None:
         for (value, copy), offset in zip(held, offsets, strict=True):
             value.memory[copy] = arena.array(offset, value.capacity, value.dtype, on_device)
             listing.places[value, copy] = offset, lifetimes[value, copy]
+    for value, copy in listing.nesting.places:
+        (outer, form), start = listing.nesting.outermost((value, copy))
+        value.memory[copy] = outer.memory[form][start : start + value.capacity]
 
 
 def _lifetimes(listing: Listing) -> dict[tuple[Value, Copy], Lifetime]:
     uses: dict[tuple[Value, Copy], list[int]] = {}
     for index, access in enumerate(listing.accesses):
         for key in (*access.reads, *access.writes):
-            uses.setdefault(key, []).append(index)
+            uses.setdefault(listing.nesting.outermost(key).held, []).append(index)
     loop, lifetimes = listing.loop, {}
     for (value, copy), indices in uses.items():
         first, last = indices[0], indices[-1]

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffelite._kernels.layout import CopyBox
 from caffelite._kernels.sequence import CallSequence
 from caffelite.compile.arena import Lifetime
+from caffelite.compile.nesting import Nesting
 from caffelite.compile.ops import Op, PieceCopy
 from caffelite.compile.value import Value
 from caffelite.core.step import Call, Step, WhenChanged
@@ -45,6 +47,7 @@ class Listing:
     accesses: list[Access]
     loop: range
     pieces: int
+    nesting: Nesting
     arena_bytes: int = 0
     places: dict[tuple[Value, Copy], tuple[int, Lifetime]] = field(default_factory=dict)
 
@@ -99,6 +102,7 @@ class Program:
             calls = [call for call in steps[index].calls if not isinstance(call, WhenChanged)]
             if isinstance(listing.accesses[index].op, PieceCopy):
                 calls = [calls[piece]]
+            calls = [call for call in calls if not (isinstance(call, CopyBox) and call.is_idle)]
             for lifetime, fill in poison.get(index, ()):
                 if (
                     lifetime.first >= loop.start

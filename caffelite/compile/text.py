@@ -37,4 +37,6 @@ def _written(listing: Listing, value: Value, copy: Copy) -> str:
     shape = "x".join(map(str, value.shape)) or "scalar"
     place = listing.places.get((value, copy))
     where = "kept" if place is None else f"at {place[0]:,}"
+    outer, _ = listing.nesting.outermost((value, copy)).held
+    where = where if outer is value else f"in {outer.name}"
     return f"{value.name} ({shape} {value.dtype}{_FORMS[copy.form]}, {where})"

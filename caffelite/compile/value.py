@@ -18,7 +18,7 @@ class Value(Storage):
     the compiler has put every conversion into the program.
     """
 
-    __slots__ = ("home", "memory", "name", "shape", "written")
+    __slots__ = ("home", "memory", "name", "shape", "window_of", "written")
 
     def __init__(self, name: str, shape: Shape, count: int, dtype: np.dtype[Any]) -> None:
         super().__init__(count, dtype)
@@ -26,9 +26,22 @@ class Value(Storage):
         self.written: Copy | None = None  # The form that its producer writes.
         self.home: Storage | None = None  # If it outlives the pass, where that form is stored.
         self.memory: dict[Copy, Any] = {}  # A flat array for each form in use.
+        self.window_of: tuple[Value, int] | None = None  # A wider value, and a channel of that.
+
+    @property
+    def is_window(self) -> bool:
+        return self.window_of is not None
+
+    def make_window(self, whole: Value, offset: int) -> None:
+        """From now on it has no memory of its own, and only the channels-last form."""
+        self.window_of, self.written = (whole, offset), Copy.of(self.shape, Form.CHANNELS_LAST)
 
     def view(self, shape: Shape, form: Form) -> Any:
         copy = Copy.of(shape, form)
+        if self.window_of is not None:
+            if copy != self.written:
+                raise RuntimeError(f'"{self.name}" is a window, but a step wants another form')
+            return self._window()
         if copy not in self.memory:  # In a dry binding. Nothing will touch these pages.
             device = context.mode.device
             if device is not None and form is Form.DEVICE:
@@ -36,6 +49,12 @@ class Value(Storage):
             else:
                 self.memory[copy] = np.empty(self.capacity, self.dtype)
         return shaped(self.memory[copy], shape, form)
+
+    def _window(self) -> Any:
+        whole, start = self, 0
+        while whole.window_of is not None:
+            whole, start = whole.window_of[0], start + whole.window_of[1]
+        return whole.view(whole.shape, Form.CHANNELS_LAST)[..., start : start + self.shape[1]]
 
     def holds(self, copy: Copy) -> bool:
         return copy == self.written

@@ -65,6 +65,8 @@ class Kernel(NamedTuple):
     layers: int = 1  # How many it runs as one: the site's own, and those `following`.
     # The backward pass of the layer and its epilogue at once. None runs each layer's own.
     fused_backward: Callable[[Site[Any]], Step | None] | None = None
+    # Whether, going forward, any of its images may be a window: some channels of a wider array.
+    windows: bool = False
 
 
 Kernels = tuple[Kernel, ...]

@@ -12,7 +12,7 @@ import numpy as np
 
 from caffelite.core import context
 from caffelite.core.blob import Blob, BlobVec
-from caffelite.core.epilogue import Stage
+from caffelite.core.epilogue import ChannelRange, Stage
 from caffelite.core.footprint import Footprint
 from caffelite.core.kernel import Kernels, Site, bind_backward, bind_forward
 from caffelite.core.randomness import RandomStream
@@ -245,6 +245,10 @@ class Layer:
         When `needs_backward`, the layer's own backward must still work afterwards.
         """
         return None
+
+    def parts(self, bottom: Blobs, top: Blobs) -> Sequence[tuple[Blob, ChannelRange]]:
+        """Each of its blobs that equals some channels of another, with those channels."""
+        return ()
 
     def reads_values_of(self, bottom_index: int) -> bool:
         """False for a bottom that gives only its shape."""

@@ -139,6 +139,11 @@ class Storage:
         "was_read",
     )
 
+    @property
+    def is_window(self) -> bool:
+        """Whether it is only some channels of a wider array, as a compiled value may be."""
+        return False
+
     def __init__(self, capacity: int, dtype: np.dtype[Any]) -> None:
         self.capacity, self.dtype = capacity, dtype
         self.compute: Callable[[Storage], None] | None = None

@@ -19,6 +19,7 @@ from caffelite.layer_types._axes import along
 from caffelite.narrow import unweighted as narrow
 from caffelite.proto.caffe_pb2 import ConcatParameter, SliceParameter
 from caffelite.simd import concat as simd
+from caffelite.simd import shuffle
 
 
 class PartitionLayer(Layer):
@@ -31,6 +32,10 @@ class PartitionLayer(Layer):
 
     def part(self, index: int) -> tuple[slice, ...]:
         return along(self.axis, self.bounds[index], self.bounds[index + 1])
+
+    def _ranges(self, parts: Blobs, whole: Blob) -> list[tuple[Blob, ChannelRange]]:
+        starts = self.bounds if self.axis == 1 else ()
+        return [(part, ChannelRange(whole, at)) for part, at in zip(parts, starts, strict=False)]
 
     def _resized(self, shape: Shape, size: int) -> Shape:
         return (*shape[: self.axis], size, *shape[self.axis + 1 :])
@@ -45,7 +50,7 @@ class ConcatLayer(PartitionLayer):
 
     num_bottoms = (1, None)
     num_tops = 1
-    kernels = (gpu.CONCAT, simd.CONCAT, narrow.CONCAT)
+    kernels = (gpu.CONCAT, simd.CONCAT, narrow.CONCAT, *shuffle.AFTER_CONCAT)
 
     def shape_tops(self, bottom: Blobs, top: Blobs) -> None:
         self.axis = _chosen_axis(bottom[0], self.param.concat_param, "concat_dim")
@@ -70,6 +75,9 @@ class ConcatLayer(PartitionLayer):
 
     def as_stage(self, bottom: Blobs, top: Blobs, index: int) -> Stage | None:
         return ChannelRange(top[0], self.bounds[index]) if self.axis == 1 else None
+
+    def parts(self, bottom: Blobs, top: Blobs) -> Sequence[tuple[Blob, ChannelRange]]:
+        return self._ranges(bottom, top[0])
 
 
 @register("Slice")
@@ -116,6 +124,9 @@ class SliceLayer(PartitionLayer):
         if propagate_down[0]:
             parts = [blob.read_diff() for blob in top]
             np.concatenate(parts, self.axis, out=bottom[0].overwrite_diff())
+
+    def parts(self, bottom: Blobs, top: Blobs) -> Sequence[tuple[Blob, ChannelRange]]:
+        return self._ranges(top, bottom[0])
 
 
 def _chosen_axis(blob: Blob, settings: ConcatParameter | SliceParameter, old_name: str) -> int:

@@ -150,8 +150,6 @@ class Node:
         """Run forward, unfused. The shapes must be current."""
         if self._forward is None:
             copies = [copy_step(blob, private) for blob, private in self._private.items()]
-            for copy in copies:
-                copy()  # A kernel may choose its layout by the form that it finds.
             bottom = _replaced(self.bottom, self._private)
             self._forward = [*copies, bind_forward(Site(self.layer, bottom, self.top))]
         for step in self._forward:

@@ -158,7 +158,9 @@ def _is_stage(site: Site[Any]) -> bool:
     return site.layer.as_stage(site.bottom, site.top, 0) is not None
 
 
-STORED = Kernel(Target.CPU, _stored_forward, _stored_backward, Stages.FIXED, _is_stage)
+STORED = Kernel(
+    Target.CPU, _stored_forward, _stored_backward, Stages.FIXED, _is_stage, windows=True
+)
 BATCH = Kernel(
     Target.CPU,
     _batch_forward,

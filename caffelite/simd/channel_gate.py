@@ -81,5 +81,7 @@ def _narrow(sums: Array, diff: Array) -> None:
 
 
 _AFTER_A_RESIDUAL = Stages.ACTIVATION | Stages.RANGE
-SCALE = Kernel(Target.CPU, _scale, _scale_backward, Stages.RESIDUAL | _AFTER_A_RESIDUAL, _is_gate)
-AXPY = Kernel(Target.CPU, _axpy, takes=_AFTER_A_RESIDUAL)
+SCALE = Kernel(
+    Target.CPU, _scale, _scale_backward, Stages.RESIDUAL | _AFTER_A_RESIDUAL, _is_gate, windows=True
+)
+AXPY = Kernel(Target.CPU, _axpy, takes=_AFTER_A_RESIDUAL, windows=True)

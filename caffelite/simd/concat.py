@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
 
@@ -21,7 +20,7 @@ Access = Callable[[Blob, Form], Array]
 
 def _concat(site: Site[PartitionLayer]) -> Step:
     step = Step("concat")
-    form = Form.CHANNELS_LAST if site.written else _form_at_hand(site.bottom)
+    form = Form.CHANNELS_LAST if site.written else _form(site, site.bottom)
     whole = step.overwrite(site.top[0], form)
     for part, place in _pairs(site, site.bottom, whole, form, step.read, site.written):
         step.add(CopyBox(part, place))
@@ -29,7 +28,7 @@ def _concat(site: Site[PartitionLayer]) -> Step:
 
 
 def _concat_backward(site: Site[PartitionLayer]) -> Step:
-    step, form = Step("slice"), _form_at_hand(site.top)
+    step, form = Step("slice"), _form(site, site.top)
     whole, skip = step.read_diff(site.top[0], form), site.without_gradient
     for part, place in _pairs(site, site.bottom, whole, form, step.overwrite_diff, skip):
         step.add(CopyBox(place, part))
@@ -37,7 +36,7 @@ def _concat_backward(site: Site[PartitionLayer]) -> Step:
 
 
 def _slice(site: Site[PartitionLayer]) -> Step:
-    step, form = Step("slice"), _form_at_hand(site.bottom)
+    step, form = Step("slice"), _form(site, site.bottom)
     whole = step.read(site.bottom[0], form)
     for part, place in _pairs(site, site.top, whole, form, step.overwrite):
         step.add(CopyBox(place, part))
@@ -45,14 +44,17 @@ def _slice(site: Site[PartitionLayer]) -> Step:
 
 
 def _slice_backward(site: Site[PartitionLayer]) -> Step:
-    step, form = Step("concat"), _form_at_hand(site.bottom)
+    step, form = Step("concat"), _form(site, site.bottom)
     whole = step.overwrite_diff(site.bottom[0], form)
     for part, place in _pairs(site, site.top, whole, form, step.read_diff):
         step.add(CopyBox(part, place))
     return step
 
 
-def _form_at_hand(blobs: Blobs) -> Form:
+def _form(site: Site[PartitionLayer], blobs: Blobs) -> Form:
+    """That which these blobs are in, unless a window leaves no choice."""
+    if any(blob.data_storage.is_window for blob in site.top):
+        return Form.CHANNELS_LAST
     return max(blob.form for blob in blobs)
 
 
@@ -64,18 +66,15 @@ def _pairs(
     access: Access,
     skip: Collection[int] = (),
 ) -> Iterator[tuple[Array, Array]]:
-    """Each part and its place in the whole, as matrices whose rows start at the axis."""
+    """Each part and its place in the whole."""
     axis = site.layer.axis
     if form is Form.CHANNELS_LAST and axis:
         axis = axis - 1 or whole.ndim - 1
-    matrix = math.prod(whole.shape[:axis]), -1
-    rows, start = whole.reshape(matrix), 0
+    before, bounds = (slice(None),) * axis, site.layer.bounds
     for index, part in enumerate(parts):
-        stop = start + part.count // len(rows)
         if index not in skip:
-            yield access(part, form).reshape(matrix), rows[:, start:stop]
-        start = stop
+            yield access(part, form), whole[(*before, slice(bounds[index], bounds[index + 1]))]
 
 
-CONCAT = Kernel(Target.CPU, _concat, _concat_backward)
-SLICE = Kernel(Target.CPU, _slice, _slice_backward)
+CONCAT = Kernel(Target.CPU, _concat, _concat_backward, windows=True)
+SLICE = Kernel(Target.CPU, _slice, _slice_backward, windows=True)

@@ -197,4 +197,5 @@ KERNEL = Kernel(
     backward=lambda site: site.layer.binder.backward(site),
     takes=Stages.FIXED | Stages.FORMULA,
     applies=_applies,
+    windows=True,
 )

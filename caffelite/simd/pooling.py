@@ -68,4 +68,6 @@ def _window(geometry: PoolingGeometry) -> tuple[Pair, Pair, Pair]:
     return geometry.kernel, geometry.stride, geometry.pad
 
 
-KERNEL = Kernel(Target.CPU, _forward, _backward, Stages.RANGE, lambda s: s.layer.has_kernels)
+KERNEL = Kernel(
+    Target.CPU, _forward, _backward, Stages.RANGE, lambda s: s.layer.has_kernels, windows=True
+)

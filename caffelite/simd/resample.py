@@ -45,7 +45,9 @@ def _roi_max(site: Site[ROIPoolingLayer]) -> Step:
     return step.add(lambda: ChannelsLastMax(regions(shape, rois), x, y)())
 
 
-BILINEAR = Kernel(Target.CPU, _bilinear, takes=Stages.RANGE)
-NEAREST = Kernel(Target.CPU, _nearest, takes=Stages.RANGE, applies=lambda s: not s.layer.unpools)
+BILINEAR = Kernel(Target.CPU, _bilinear, takes=Stages.RANGE, windows=True)
+NEAREST = Kernel(
+    Target.CPU, _nearest, takes=Stages.RANGE, applies=lambda s: not s.layer.unpools, windows=True
+)
 UNPOOL = Kernel(Target.CPU, _unpool, applies=lambda site: site.layer.unpools)
 ROI_MAX = Kernel(Target.CPU, _roi_max)

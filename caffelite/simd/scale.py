@@ -55,5 +55,5 @@ def _backward(site: Site[Any], scale: Blob | None, x: Blob | None, bias: Blob | 
     return step
 
 
-SCALE = Kernel(Target.CPU, _scale, _scale_backward, Stages.FIXED, _is_per_channel)
-BIAS = Kernel(Target.CPU, _bias, _bias_backward, Stages.FIXED, _is_per_channel)
+SCALE = Kernel(Target.CPU, _scale, _scale_backward, Stages.FIXED, _is_per_channel, windows=True)
+BIAS = Kernel(Target.CPU, _bias, _bias_backward, Stages.FIXED, _is_per_channel, windows=True)

@@ -89,4 +89,5 @@ KERNEL = Kernel(
     takes=Stages.AFFINE | Stages.ACTIVATION | Stages.FORMULA,
     applies=_applies,
     layers=3,
+    windows=True,
 )

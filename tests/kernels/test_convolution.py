@@ -16,6 +16,7 @@ from caffelite._kernels.convolution import (
 )
 from caffelite.errors import ShapeError, UsageError
 from tests.closeness import assert_close
+from tests.kernels.images import windowed
 from tests.kernels.naive_convolution import correlate, weight_gradient
 
 PLAIN = ((1, 0, 1, 1), (1, 0, 1, 1))
@@ -135,6 +136,9 @@ def test_convolve_matches_the_definition(isa, case):
     filters.pack(weights)
     Convolve(image, filters, output, case.slides)()
     assert_close(output, correlate(image, weights, output.shape, case.slides))
+    from_window = np.empty_like(output)
+    Convolve(windowed(image), filters, from_window, case.slides)()
+    np.testing.assert_array_equal(from_window, output)
 
 
 def has_gradient(case):

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from caffelite._kernels import runtime
-from caffelite._kernels.layout import CopyBox, Lease, Transpose, fingerprint
+from caffelite._kernels.layout import CopyBox, Lease, Transpose, Zip, fingerprint
 from caffelite.errors import ShapeError, UsageError
+from tests.kernels.images import SHAPES, assert_window, output_window, random_image, windowed
 
 SIDES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33]
 LARGE = [
@@ -142,3 +143,25 @@ def test_copy_refuses_arrays_that_do_not_fit():
         CopyBox(np.zeros(3, np.float32), np.zeros(3))
     with pytest.raises(ShapeError, match="strides"):
         CopyBox(np.zeros((2,) * 7).T, np.zeros((2,) * 7))
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_zip_alternates_the_channels(isa, shape):
+    even, odd = random_image(shape), random_image(shape, 1)
+    y = output_window((*shape[:3], 2 * shape[3]))
+    Zip(windowed(even), odd, y)()
+    assert_window(y, np.stack([even, odd], -1).reshape(y.shape))
+
+
+@pytest.mark.parametrize("channels", [(3, 2, 6), (3, 3, 5)], ids=str)
+def test_zip_refuses_arrays_that_do_not_fit(channels):
+    with pytest.raises(ShapeError):
+        Zip(*(random_image((1, 2, 2, count)) for count in channels))
+
+
+def test_a_copy_says_whether_it_is_one_block_or_has_nothing_to_do():
+    x, y = random_image((4, 4)), random_image((4, 4), 1)
+    assert CopyBox(x[1:], y[:3]).block == (x[1:].ctypes.data, y.ctypes.data, 48)
+    assert CopyBox(x[:, 1:], y[:, 1:]).block is None
+    assert CopyBox(x[:, 1:], x[:, 1:]).is_idle
+    assert not CopyBox(x[0], x[:, 0]).is_idle

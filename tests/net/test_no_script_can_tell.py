@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import caffelite
-from caffelite.compile import pieces, program
+from caffelite.compile import pieces, program, windows
 from tests.conftest import unoptimized
 from tests.net.prototxt import assert_same_values, make_net
 from tests.net.random_nets import GATES, RandomNet, RandomScript
@@ -38,6 +38,7 @@ def assert_same_observations(seen, expected):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_script_sees_the_same_either_way(seed, training, monkeypatch):
     monkeypatch.setattr(program, "poison_dead_values", True)
+    monkeypatch.setattr(windows, "FEWEST_CHANNELS", 1)
     if seed % 2:  # These nets are small, so what counts as large has to be too.
         monkeypatch.setattr(pieces, "SLICE_BYTES", 2000)
         monkeypatch.setattr(pieces, "TILE_BYTES", 3000)

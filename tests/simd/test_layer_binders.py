@@ -77,6 +77,11 @@ BODIES = {
         + alone("Concat", f"concat_param {{ axis: {axis} }}", "b a")
         for axis in range(4)
     },
+    "crop": layer("small", "Pooling", "x", rest="pooling_param { kernel_size: 3 }")
+    + alone("Crop", "crop_param { offset: 1 }", "x small"),
+    "shuffle": conv("even", "x", 38, 1)
+    + alone("ShuffleChannel", "shuffle_channel_param { group: 2 }", "even"),
+    "flip": alone("Reverse", "reverse_param { axis: 3 }"),
     "writing into a concat": layer("a", "LRN", "x")
     + layer("b", "Pooling", "x", rest="pooling_param { kernel_size: 3 pad: 1 }")
     + layer("c", "PReLU", "x")

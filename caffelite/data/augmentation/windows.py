@@ -32,7 +32,7 @@ class Region(NamedTuple):
     def as_window(self, height: int, width: int) -> Array:
         """In a picture of this size."""
         corners = self.left, self.top, self.left + self.width, self.top + self.height
-        return np.asarray(np.divide(corners, [width, height] * 2))
+        return np.array(corners, float) / np.array([width, height] * 2)
 
     def part(self, window: Array) -> Region:
         """Offset and size are truncated, but at least one pixel is left."""

@@ -11,6 +11,7 @@ from caffelite.core.storage import Array
 from caffelite.errors import DefinitionError, ShapeError
 from caffelite.gpu import parts as gpu
 from caffelite.layer_types.forks._common import channel_count, require_positive
+from caffelite.simd import copies, shuffle
 from caffelite.simd import permute as simd
 
 
@@ -21,7 +22,7 @@ class PermuteLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     is_pure = True
-    kernels = (gpu.PERMUTE, simd.PERMUTE)
+    kernels = (gpu.PERMUTE, simd.PERMUTE, copies.VIEW_TO_PLANAR)
 
     def listed_axes(self) -> list[int]:
         return list(self.param.permute_param.order)
@@ -38,8 +39,11 @@ class PermuteLayer(Layer):
         self.order = (*listed, *(axis for axis in range(len(shape)) if axis not in listed))
         top[0].reshape([shape[axis] for axis in self.order])
 
+    def view(self, x: Array) -> Array:
+        return x.transpose(self.order)
+
     def forward_cpu(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].overwrite()[...] = bottom[0].read().transpose(self.order)
+        top[0].overwrite()[...] = self.view(bottom[0].read())
 
     def backward_cpu(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
@@ -64,7 +68,7 @@ class ShuffleChannelLayer(Layer):
     num_bottoms = num_tops = 1
     backward_reads_top = False
     is_pure = True
-    kernels = (simd.SHUFFLE,)
+    kernels = (shuffle.KERNEL,)
 
     def configure(self, bottom: Blobs, top: Blobs) -> None:
         self.group: int = self.param.shuffle_channel_param.group

@@ -11,6 +11,12 @@ struct transpose_job {
 };
 DECLARE_KERNEL(int, transpose_batch, (const struct transpose_job *job));
 
+/* Channel 2c of `to` is channel c of `even`, and channel 2c + 1 is that of `odd`. No overlap. */
+struct zip_job {
+    struct image even, odd, to;
+};
+DECLARE_KERNEL(int, zip_channels, (const struct zip_job *job));
+
 enum { COPY_AXES = 6 };
 
 /* Copies runs[0] x runs[1] x ... runs of `run` bytes each. Steps are in bytes, and of any sign.

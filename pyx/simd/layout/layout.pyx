@@ -9,6 +9,9 @@ cdef extern from "simd/layout/layout.h" nogil:
         float *to
         int64_t num, rows, columns
 
+    struct zip_job:
+        Image even, odd, to
+
     enum: COPY_AXES
 
     struct copy_job:
@@ -23,6 +26,7 @@ cdef extern from "simd/layout/layout.h" nogil:
 
     int (*copy_box[])(const copy_job *job) noexcept nogil
     int (*transpose_batch[])(const transpose_job *job) noexcept nogil
+    int (*zip_channels[])(const zip_job *job) noexcept nogil
     int (*hash_bytes[])(const void *bytes, int64_t size, uint64_t *hash) noexcept nogil
 
 MAX_STRIDED_AXES = COPY_AXES
@@ -46,10 +50,25 @@ cdef class Transpose(Call):
         return transpose_batch[self.isa](&self.job)
 
 
-cdef class CopyBox(Call):
-    """dst[...] = src, for arrays of one shape and type, with any strides. They do not overlap.
+cdef class Zip(Call):
+    """dst[..., 0::2], dst[..., 1::2] = even, odd, for channels-last images. No overlap."""
 
-    At most MAX_STRIDED_AXES of their axes are not contiguous.
+    cdef zip_job job
+
+    def __cinit__(self, even, odd, dst):
+        self.job.even = self.image(even, "even", READ)
+        self.job.odd = self.image(odd, "odd", READ, even.shape)
+        self.job.to = self.image(dst, "dst", WRITE, (*even.shape[:3], 2 * even.shape[3]))
+
+    cdef int run(self) noexcept nogil:
+        return zip_channels[self.isa](&self.job)
+
+
+cdef class CopyBox(Call):
+    """dst[...] = src, for arrays of one shape and type, with any strides.
+
+    They do not overlap, unless they are the same elements: then the call does nothing. At most
+    MAX_STRIDED_AXES of their axes are not contiguous.
     """
 
     cdef copy_job job
@@ -66,10 +85,22 @@ cdef class CopyBox(Call):
         if len(axes) > COPY_AXES:
             raise ShapeError(f"cannot copy from strides {src.strides} to strides {dst.strides}")
         axes = axes or [(1, 0, 0)]
+        if self.job.source == self.job.to and all([axis[1] == axis[2] for axis in axes]):
+            run = 0
         self.job.run, self.job.axes = run, len(axes)
         self.job.holds_words = all([n % 4 == 0 for n in (src.itemsize, *src.strides, *dst.strides)])
         for index, axis in enumerate(axes):
             self.job.runs[index], self.job.from_step[index], self.job.to_step[index] = axis
+
+    @property
+    def is_idle(self):
+        return self.job.run == 0
+
+    @property
+    def block(self):
+        """Both addresses and the size in bytes, if it copies one dense block; otherwise None."""
+        if self.job.run and self.job.runs[0] == 1:
+            return <uintptr_t>self.job.source, <uintptr_t>self.job.to, self.job.run
 
     cdef int run(self) noexcept nogil:
         return copy_box[self.isa](&self.job)
