@@ -18,9 +18,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.cpu_peers import BY_PRECISION, TRAINERS, Job, Step
+from benchmarks.cpu_peers import BY_PRECISION, ONNX_READERS, TRAINERS, Job, Loaders, Step
 
 INFERENCE = "alexnet googlenet vgg16 resnet50 squeezenet mobilenet_v1 mobilenet_v2"
+MOBILE = "mobilenet_ssd slim_face_ssd shufflenet_v2 efficientnet_b0"
 TRAINING = "lenet:64 cifar10_quick:100 resnet50:8 googlenet:8"
 TURN_SECONDS = 0.3
 REST_SECONDS = 0.1  # Lets the previous runtime's threads stop spinning.
@@ -38,10 +39,10 @@ Table = dict[str, dict[str, Result]]  # By net, then by runtime.
 _step: Step
 
 
-def _start(precision: str, peer: str, job: Job) -> Any:
+def _start(peers: Loaders, peer: str, job: Job) -> Any:
     global _step
     with np.load(job.file("npz")) as arrays:
-        _step = BY_PRECISION[precision][peer](job, arrays["data"], arrays["labels"])
+        _step = peers[peer](job, arrays["data"], arrays["labels"])
     return np.array(_step()).ravel()
 
 
@@ -54,18 +55,15 @@ def _take_turn() -> float:
     return min(times) * 1e3
 
 
-def measure(job: Job, precision: str, rounds: int) -> dict[str, Result]:
+def measure(job: Job, peers: Loaders, precision: str, rounds: int) -> dict[str, Result]:
     """Each runtime's shortest time."""
     job.save()
     if precision == "int8":
         job.quantize()
     context = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        peers = TRAINERS if job.training else BY_PRECISION[precision]
         workers = {peer: stack.enter_context(ProcessPoolExecutor(1, context)) for peer in peers}
-        logits = {
-            peer: workers[peer].submit(_start, precision, peer, job).result() for peer in peers
-        }
+        logits = {peer: workers[peer].submit(_start, peers, peer, job).result() for peer in peers}
         exact = logits["caffelite"]
         errors = {p: np.linalg.norm(logits[p] - exact) / np.linalg.norm(exact) for p in peers}
         for peer, error in errors.items():
@@ -81,12 +79,12 @@ def measure(job: Job, precision: str, rounds: int) -> dict[str, Result]:
     return {peer: Result(best[peer], errors[peer]) for peer in peers}
 
 
-def measure_all(specs: str, training: bool, precision: str, args: argparse.Namespace) -> Table:
-    table = {}
+def measure_all(specs: str, peers: Loaders, precision: str, args: argparse.Namespace) -> Table:
+    table, training = {}, peers is TRAINERS
     for name, _, batch in (spec.partition(":") for spec in specs.split()):
         with tempfile.TemporaryDirectory() as folder:
             job = Job(name, int(batch or 1), args.size, training, args.threads, Path(folder))
-            table[f"{name}, batch {job.batch}"] = measure(job, precision, args.rounds)
+            table[f"{name}, batch {job.batch}"] = measure(job, peers, precision, args.rounds)
     return table
 
 
@@ -98,7 +96,11 @@ def lead(row: dict[str, Result]) -> float:
 
 def _cell(peer: str, result: Result) -> str:
     is_narrow = peer.endswith(("bfloat16", "int8"))
-    return f"{result.ms:.2f} ({result.error:.1%})" if is_narrow else f"{result.ms:.1f}"
+    return (
+        f"{result.ms:.2f} ({result.error:.1%})"
+        if is_narrow
+        else f"{result.ms:.{1 + (result.ms < 10)}f}"
+    )
 
 
 def print_table(title: str, table: Table) -> None:
@@ -129,6 +131,7 @@ def draw(tables: dict[str, Table], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--inference", default=INFERENCE, help="name[:batch] ...; may be empty")
+    parser.add_argument("--mobile", default=MOBILE, help="likewise, beside the ONNX runtimes")
     parser.add_argument("--training", default=TRAINING, help="likewise")
     parser.add_argument("--precisions", nargs="+", choices=BY_PRECISION, default=list(BY_PRECISION))
     parser.add_argument("--size", type=int, help="input height and width, if not each net's own")
@@ -136,14 +139,18 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, default=Path("build/cpu-benchmark.png"))
     args = parser.parse_args()
-    plans = [(f"Inference in {each}", args.inference, False, each) for each in args.precisions]
+    plans = [
+        (f"Inference in {each}", args.inference, BY_PRECISION[each], each)
+        for each in args.precisions
+    ]
     tables = {}
-    for title, specs, training, precision in [
+    for title, specs, peers, precision in [
         *plans,
-        ("Training step", args.training, True, "float32"),
+        ("Mobile nets and detectors", args.mobile, ONNX_READERS, "float32"),
+        ("Training step", args.training, TRAINERS, "float32"),
     ]:
         if specs:
-            tables[title] = measure_all(specs, training, precision, args)
+            tables[title] = measure_all(specs, peers, precision, args)
             print_table(title, tables[title])
     draw(tables, args.chart)
 

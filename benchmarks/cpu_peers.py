@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -171,6 +171,9 @@ FLOAT32 = TRAINERS | {
     "ncnn": load_ncnn,
     "OpenCV": load_opencv,
 }
+# For nets with layers that the benchmark's PyTorch and ncnn writers, or OpenCV, do not know.
+ONNX_READERS = {name: FLOAT32[name] for name in ("caffelite", "OpenVINO", "ONNX Runtime")}
+Loaders = Mapping[str, Callable[[Job, Any, Any], Step]]
 # Each table begins with caffelite in float32, which the others' errors are measured from.
 BY_PRECISION = {
     "float32": FLOAT32,

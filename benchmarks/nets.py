@@ -63,6 +63,10 @@ def conv_bn(x: Top, outputs: int, kernel: int, stride: int = 1, group: int = 1) 
     return L.Scale(L.BatchNorm(x, in_place=True), bias_term=True, in_place=True)
 
 
+def separable(x: Top, channels: int, outputs: int, stride: int = 1) -> Top:
+    return relu(conv_bn(relu(conv_bn(x, channels, 3, stride, group=channels)), outputs, 1))
+
+
 def dense(x: Top, outputs: int) -> Top:
     return L.InnerProduct(x, num_output=outputs, weight_filler=_MSRA)
 
@@ -158,8 +162,7 @@ def mobilenet_v1(x: Top) -> Top:
     x, channels = relu(conv_bn(x, 32, 3, 2)), 32
     for outputs in (64, 128, 128, 256, 256, *[512] * 6, 1024, 1024):
         stride = 2 if 64 < outputs != channels else 1
-        x = relu(conv_bn(x, channels, 3, stride, group=channels))
-        x, channels = relu(conv_bn(x, outputs, 1)), outputs
+        x, channels = separable(x, channels, outputs, stride), outputs
     return conv(average(x), 1000, 1)
 
 
@@ -174,6 +177,70 @@ def mobilenet_v2(x: Top) -> Top:
             y = conv_bn(y, outputs, 1)
             x, channels = L.Eltwise(x, y) if block else y, outputs
     return conv(average(relu(conv_bn(x, 1280, 1))), 1000, 1)
+
+
+def ssd_heads(maps: list[Top], classes: int, kernel: int) -> Top:
+    """Four offsets and the class scores, for three boxes at each pixel of each map."""
+    heads = (conv(x, 3 * values, kernel) for values in (4, classes) for x in maps)
+    return L.Concat(*(L.Flatten(L.Permute(head, order=[0, 2, 3, 1])) for head in heads))
+
+
+@_net(3, 300)
+def mobilenet_ssd(x: Top) -> Top:
+    x, channels, maps = relu(conv_bn(x, 32, 3, 2)), 32, []
+    for outputs in (64, 128, 128, 256, 256, *[512] * 6, 1024, 1024):
+        x, channels = separable(x, channels, outputs, 2 if 64 < outputs != channels else 1), outputs
+        maps.append(x)
+    maps = [maps[10], x]
+    for width in (256, 128, 128, 64):
+        maps.append(relu(conv_bn(relu(conv_bn(maps[-1], width, 1)), 2 * width, 3, 2)))
+    return ssd_heads(maps, 21, 1)
+
+
+@_net(3, 320)
+def slim_face_ssd(x: Top) -> Top:
+    """A MobileNet v1 of a quarter of the width, as small face detectors have."""
+    x, channels, maps = separable(relu(conv_bn(x, 8, 3, 2)), 8, 16), 16, []
+    for outputs, depth in ((32, 2), (64, 2), (128, 6), (256, 2)):
+        for block in range(depth):
+            x, channels = separable(x, channels, outputs, 1 if block else 2), outputs
+        maps.append(x)
+    return ssd_heads(maps[1:], 2, 3)
+
+
+@_net(3, 224)
+def shufflenet_v2(x: Top) -> Top:
+    def branch(x: Top, half: int, stride: int) -> Top:
+        return relu(conv_bn(conv_bn(relu(conv_bn(x, half, 1)), half, 3, stride, half), half, 1))
+
+    x, channels = max_pool(relu(conv_bn(x, 24, 3, 2))), 24
+    for half, depth in ((58, 4), (116, 8), (232, 4)):
+        shortcut = relu(conv_bn(conv_bn(x, channels, 3, 2, channels), half, 1))
+        x, channels = L.ShuffleChannel(L.Concat(shortcut, branch(x, half, 2)), group=2), 2 * half
+        for _ in range(depth - 1):
+            kept, changed = L.Slice(x, ntop=2)
+            x = L.ShuffleChannel(L.Concat(kept, branch(changed, half, 1)), group=2)
+    return conv(average(relu(conv_bn(x, 1024, 1))), 1000, 1)
+
+
+_EFFICIENTNET_STAGES = (  # Outputs, depth, stride, kernel.
+    *((16, 1, 1, 3), (24, 2, 2, 3), (40, 2, 2, 5), (80, 3, 2, 3)),
+    *((112, 3, 1, 5), (192, 4, 2, 5), (320, 1, 1, 3)),
+)
+
+
+@_net(3, 224)
+def efficientnet_b0(x: Top) -> Top:
+    x, channels = L.Swish(conv_bn(x, 32, 3, 2)), 32
+    for outputs, depth, stride, kernel in _EFFICIENTNET_STAGES:
+        for block in range(depth):
+            wide = channels if outputs == 16 else 6 * channels
+            y = x if outputs == 16 else L.Swish(conv_bn(x, wide, 1))
+            y = L.Swish(conv_bn(y, wide, kernel, 1 if block else stride, wide))
+            gates = L.Sigmoid(dense(L.Swish(dense(average(y), channels // 4)), wide))
+            y = conv_bn(L.Scale(y, gates, axis=0), outputs, 1)
+            x, channels = L.Eltwise(x, y) if block else y, outputs
+    return dense(average(L.Swish(conv_bn(x, 1280, 1))), 1000)
 
 
 @_net(1, 28)
