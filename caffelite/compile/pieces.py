@@ -10,17 +10,19 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from caffelite.compile.lowering import layer_op
 from caffelite.compile.ops import Box, LayerOp, PieceCopy
-from caffelite.compile.tiling import Tiling
 from caffelite.compile.value import Value, give_value, value_of
 from caffelite.core.blob import Blob
 from caffelite.core.storage import Form, Shape
 from caffelite.errors import ShapeError
 
+if TYPE_CHECKING:
+    from caffelite.compile.tiling import Tiling
 # The most bytes that one value should take in a slice, and in a tile.
 SLICE_BYTES = 16 * 2**20
 TILE_BYTES = 128 * 2**20
@@ -118,6 +120,8 @@ class _Part:
     def in_pieces(self) -> Pieces | None:
         if not self._results or self._largest < 2 * self._still_whole or not self._largest:
             return None
+        from caffelite.compile.tiling import Tiling
+
         found = [Tiling.of(self._ops, self._inputs, self._results, axis) for axis in self._axes]
         whole = [tiling for tiling in found if tiling]
         if len(whole) < len(found):

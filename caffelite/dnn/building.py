@@ -117,9 +117,7 @@ class Builder:
         with located(file=weights.file):
             if not self._assigned:
                 try:
-                    return caffelite.net.Net(
-                        self._definition(shapes), weights=Content(weights.content, weights.file)
-                    )
+                    return caffelite.net.Net(self._definition(shapes), weights=weights.as_read)
                 except ShapeError:
                     logger.info("Trying again, with the weights in the shapes that the net needs")
             net = caffelite.net.Net(self._definition(shapes))

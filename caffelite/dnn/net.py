@@ -6,14 +6,13 @@ import itertools
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from caffelite.core.storage import Array, Shape
 from caffelite.dnn.building import Builder
-from caffelite.dnn.costs import Sizes, sizes_of
 from caffelite.dnn.images import channel_means
 from caffelite.dnn.mats import as_mat, as_numbers
 from caffelite.dnn.opencv import methods_raise_cv2_error
@@ -22,9 +21,10 @@ from caffelite.dnn.passes import Passes
 from caffelite.errors import ShapeError, UsageError
 from caffelite.formats.files import StrPath
 from caffelite.narrow.calibration import Calibration
-from caffelite.net.calibrate import calibrate
 from caffelite.net.pass_lock import PassLock
 
+if TYPE_CHECKING:
+    from caffelite.dnn.costs import Sizes
 Shapes: TypeAlias = Sequence[int] | Sequence[Sequence[int]]
 _ShapeArrays: TypeAlias = tuple[tuple[NDArray[np.int32], ...], ...]
 
@@ -150,6 +150,8 @@ class Net:
             first = list(itertools.islice(named, 1))
             arrays = first[0] if first and isinstance(first[0], Mapping) else {}
             engine = self._builder.engine({name: np.shape(each) for name, each in arrays.items()})
+            from caffelite.net.calibrate import calibrate
+
             return calibrate(engine, itertools.chain(first, named))
 
     def _with_written_names(self, batch: Mapping[str, ArrayLike]) -> Mapping[str, ArrayLike]:
@@ -263,6 +265,8 @@ class Net:
                 engine.blobs[name].reshape(shape)
             engine.reshape()
             chosen = entries if layer_id is None else [self._outline.entry(layer_id)]
+            from caffelite.dnn.costs import sizes_of
+
             return [sizes_of(engine, entry) for entry in chosen]
 
 

@@ -16,7 +16,8 @@ from caffelite.dnn.opencv import raises_cv2_error
 from caffelite.errors import DataError, FileError, located
 from caffelite.formats.file_kinds import CAFFEMODEL, mismatch
 from caffelite.formats.files import StrPath, atomic_write, read_bytes
-from caffelite.net.weights import stored_layers
+from caffelite.formats.hdf5 import is_hdf5
+from caffelite.net.weights import Content, stored_layers
 from caffelite.net.weights_types import WHAT
 from caffelite.proto import wire
 from caffelite.proto.arrays import blob_to_array, encode_blob
@@ -34,6 +35,7 @@ class Weights:
                 layer.name: [array.shape for array in layer.arrays.values()]
                 for layer in reversed(layers)
             }
+        self.as_read = Content(self.content, self.file, None if is_hdf5(self.content) else layers)
 
     def arrays(self, name: str) -> list[Array]:
         """Those of the first layer of this name, if there is one."""

@@ -6,7 +6,6 @@ import fcntl
 import io
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +84,8 @@ def create_hdf5(path: StrPath) -> Iterator[h5py.File]:
 
 def extend_hdf5(path: str, add: Callable[[h5py.File], None]) -> None:
     """Let `add` add to a file. After an error in it, or a full disk, the file is as it was."""
+    from concurrent.futures import ThreadPoolExecutor
+
     # Ctrl-C within a draft's `write` would be a failed write, but it reaches the main thread only.
     with ThreadPoolExecutor(1, "caffelite-hdf5") as other_thread:
         other_thread.submit(_extend, path, add).result()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -57,6 +56,8 @@ class Calibration:
 
     def save(self, path: StrPath) -> None:
         """Write JSON, with a line for each layer and each blob."""
+        import json
+
         layers = ",\n".join(f"  {json.dumps(layer._asdict())}" for layer in self._contents.layers)
         blobs = ",\n".join(
             f"  {json.dumps(name)}: {json.dumps(_plain(found), separators=(',', ':'))}"
@@ -72,6 +73,8 @@ class Calibration:
     @classmethod
     def load(cls, path: StrPath) -> Calibration:
         """Read what `save` wrote, in this release or an earlier one."""
+        import json
+
         text = read_text(path, _WHAT, _MOST_BYTES)
         if _FORMAT not in text:
             raise wrong_file(path, _WHAT)

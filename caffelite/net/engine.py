@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Callable, Collection
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,11 +21,12 @@ from caffelite.net.node import Node
 from caffelite.net.plan import Plan
 from caffelite.net.precision import NetPrecision
 from caffelite.net.spare_memory import SpareMemory
-from caffelite.net.timing import LayerTime, time_layers
 from caffelite.net.wiring import Wiring
 from caffelite.proto.caffe_pb2 import TEST
 from caffelite.proto.definitions import LoadedNet
 
+if TYPE_CHECKING:
+    from caffelite.net.timing import LayerTime
 Callback = Callable[[int], object]
 
 
@@ -192,6 +193,8 @@ class Engine:
         self.forward()
         if backward:
             self.backward()
+        from caffelite.net.timing import time_layers
+
         return time_layers(self.plan, self.nodes, iterations, backward)
 
 

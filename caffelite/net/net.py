@@ -6,7 +6,7 @@ import numbers
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -19,7 +19,6 @@ from caffelite.formats.files import StrPath
 from caffelite.logs import logger
 from caffelite.narrow.calibration import Calibration
 from caffelite.net import batching
-from caffelite.net.calibrate import Batches, calibrate
 from caffelite.net.engine import Callback, Engine
 from caffelite.net.forks import choose_fork
 from caffelite.net.input_watch import InputWatch
@@ -30,6 +29,8 @@ from caffelite.proto import caffe_pb2
 from caffelite.proto.caffe_pb2 import NetParameter
 from caffelite.proto.definitions import Definition, LoadedNet, load_net
 
+if TYPE_CHECKING:
+    from caffelite.net.calibrate import Batches
 Weights = StrPath | bytes | Content
 
 
@@ -315,6 +316,8 @@ class Net:
         `batches` is any iterable of {input name: array}; for a net with a data layer, a count.
         """
         with self._pass_lock.taken(wait=True):
+            from caffelite.net.calibrate import calibrate
+
             return calibrate(self._engine, batches)
 
     # Weights

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -34,6 +34,7 @@ class Content(NamedTuple):
 
     data: bytes
     file: str | None
+    layers: list[StoredLayer] | None = None  # Of a binary file, if they have been found already.
 
 
 def load_weights(
@@ -48,8 +49,8 @@ def load_weights(
     """
     if isinstance(source, bytearray | memoryview):
         source = bytes(source)
-    source, file = source if isinstance(source, Content) else (source, None)
-    with located(file=file), stored_layers(source) as stored:
+    source, file, known = source if isinstance(source, Content) else (source, None, None)
+    with located(file=file), nullcontext(known) if known else stored_layers(source) as stored:
         origin = (file or "the given weights") if isinstance(source, bytes) else os.fspath(source)
         copies, spoiled = [], []
         for (name, blobs), found in _pairs(layers, stored, origin):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -11,26 +12,29 @@ from caffelite.errors import DefinitionError
 from caffelite.proto.caffe_pb2 import FillerParameter, LayerParameter
 
 _FIRST_FORK_FIELD = 10000
-_BLOCKS = [
-    field.name for field in LayerParameter.DESCRIPTOR.fields if field.name.endswith("_param")
-]
+_BLOCKS = {  # Each with the type that it is named after, in lower case.
+    field.name: field.name.removesuffix("_param").replace("_", "")
+    for field in LayerParameter.DESCRIPTOR.fields
+    if field.name.endswith("_param")
+}
 
 
 class UnbuiltError(DefinitionError):
     """A fork's layer type or setting is known, but caffelite does not implement it."""
 
 
-def blocks_read_by(layer_type: str, declared: Collection[str]) -> list[str]:
+@functools.lru_cache(maxsize=256)
+def blocks_read_by(layer_type: str, declared: tuple[str, ...]) -> tuple[str, ...]:
     """The block that is named after the type, and those among its class's `reads_settings`."""
-    own = f"{layer_type.lower()}param"
-    return [block for block in _BLOCKS if block.replace("_", "") == own or block in declared]
+    own = layer_type.lower()
+    return tuple(block for block, owner in _BLOCKS.items() if owner == own or block in declared)
 
 
 def refuse_unapplied_fork_fields(
     param: LayerParameter, declared: Collection[str], refused: Mapping[str, str]
 ) -> None:
     """To go on without what the fork does would give other results unnoticed."""
-    read = blocks_read_by(param.type, declared)
+    read = blocks_read_by(param.type, tuple(declared))
     for block, settings in _filled_blocks(param):
         for field, value in settings.ListFields():
             name = f"{block}.{field.name}"
@@ -49,7 +53,7 @@ def _is_default(field: Any, value: object) -> bool:
 
 def idle_settings(param: LayerParameter, declared: Collection[str]) -> Iterator[str]:
     """A sentence for each setting that Caffe, or the fork, would ignore in silence."""
-    read = blocks_read_by(param.type, declared)
+    read = blocks_read_by(param.type, tuple(declared))
     for block, settings in _filled_blocks(param):
         if block in read:
             yield from _untyped_fillers(settings)

@@ -4,13 +4,13 @@ They live in a descriptor pool of their own, so another `caffe_pb2` can be impor
 one. Building them from the serialized descriptor ties them to no one release of protobuf.
 """
 
-from importlib import resources as _resources
+import pkgutil as _pkgutil
 
 from google.protobuf import descriptor_pool as _descriptor_pool
 from google.protobuf import message_factory as _message_factory
 from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper as _EnumTypeWrapper
 
-_schema = _resources.files(__package__).joinpath("caffe.binpb").read_bytes()
+_schema = _pkgutil.get_data(__name__, "caffe.binpb")  # importlib.resources is slow to import.
 DESCRIPTOR = _descriptor_pool.DescriptorPool().AddSerializedFile(_schema)
 
 # Not protobuf's `builder`: in the pure Python implementation, it fills the default pool as well.

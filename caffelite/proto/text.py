@@ -1,8 +1,9 @@
 """Prototxt to messages.
 
-Protobuf's `text_format` builds the message. A walk over the text comes first, to do what it does
-not: enforce limits, note the line of each layer, keep parameter blocks that have unknown names,
-respell what only the C++ parser or a fork accepts, and explain the mistakes that people make.
+Unless the text is plain, protobuf's `text_format` builds the message. A walk over the text comes
+first, to do what it does not: enforce limits, note the line of each layer, keep parameter blocks
+that have unknown names, respell what only the C++ parser or a fork accepts, and explain the
+mistakes that people make.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from caffelite.limits import MAX_LAYERS
 from caffelite.logs import logger
 from caffelite.proto import vendor_settings
 from caffelite.proto.caffe_pb2 import UnknownBlock
+from caffelite.proto.plain_text import FIRST_YIELDING_FIELD, LAYER_MESSAGES, parse_plain
 from caffelite.proto.tokens import CLOSERS, UNDECODED_BYTE, Token, Tokens, shortened, shown
 
 __all__ = ["parse_text", "suggestion"]
@@ -28,15 +30,13 @@ _Descriptor: TypeAlias = Any  # Each implementation of protobuf has descriptor c
 
 is_supplied: Callable[[str], bool] | None = None
 """Whether a program has a class of its own for a layer type. It may have its own meaning for the
-names of vendors' settings and of fields from `_FIRST_YIELDING_FIELD`, so those stay text."""
-_FIRST_YIELDING_FIELD = 12000
+names of vendors' settings and of fields from `FIRST_YIELDING_FIELD`, so those stay text."""
 
 _ESCAPE = re.compile(r"""\\(?:[abfnrtv\\'"0-7]|x[0-9a-fA-F]|u[0-9a-fA-F]{4}|U000|(.))""")
 _PATH_FIELD = re.compile(r"source|file|folder|directory|prefix|net$|weights")
 # Protobuf itself writes these in a path: \\, quotes, and UTF-8 as a lead byte and what follows it.
 _PATH_ESCAPE = re.compile(r"""\\(?:[\\'"]|3[0-7]{2}(?:\\2[0-7]{2})+|u[0-9a-fA-F]{4}|(.))""")
 _PADDED_DIGIT = re.compile(r"0[xX]?0*([0-7])")
-_LAYER_MESSAGES = ("LayerParameter", "V1LayerParameter")
 _POOLING_SIZES = ("kernel_size", "stride", "pad")
 
 
@@ -47,6 +47,8 @@ def parse_text(
 
     If `lenient`, an unknown field is no error, as in OpenCV. `origin` names the file in the log.
     """
+    if (layer_lines := parse_plain(text, message)) is not None:
+        return layer_lines
     tokens = Tokens(text)
     walk = _Walk(tokens, lenient, f"{origin}: " if origin else "")
     try:
@@ -83,7 +85,7 @@ class _Walk:
     def block(self, message: _Descriptor, opener: Token | None = None) -> None:
         """Walk the fields up to the bracket that matches `opener`, or to the end of the text."""
         tokens, closer = self._tokens, CLOSERS[opener[0]] if opener else ""
-        is_layer = message.name in _LAYER_MESSAGES
+        is_layer = message.name in LAYER_MESSAGES
         if is_layer:
             self._begin_layer(opener)
         fields: list[tuple[Token, Token]] = []
@@ -167,7 +169,7 @@ class _Walk:
 
     def _values(self, message: _Descriptor, name: Token, token: Token) -> None:
         field = message.fields_by_name.get(name[0])
-        if field and self._is_supplied and field.number >= _FIRST_YIELDING_FIELD:
+        if field and self._is_supplied and field.number >= FIRST_YIELDING_FIELD:
             field = field if name[0] == "fork" else None
         if field is None or (name[0] == "engine" and token[0] in vendor_settings.ENGINES):
             self._unknown_field(message, name, token)
@@ -183,7 +185,7 @@ class _Walk:
             tokens.fail(name, f"the layer that begins on line {self.layer_lines[-1]} lacks a }}")
         if not name[0][0].isalpha():
             tokens.fail(name, f"expected a field name, but found {shown(name)}")
-        goes_to_class = self._is_supplied and (is_block or message.name not in _LAYER_MESSAGES)
+        goes_to_class = self._is_supplied and (is_block or message.name not in LAYER_MESSAGES)
         if vendor_settings.is_vendor_setting(message.name, name[0]) and not goes_to_class:
             self.vendor_names.add(name[0])
             tokens.remove(name, tokens.skip_value(first))
@@ -273,7 +275,7 @@ class _Walk:
 
 
 def _is_parameter_block(message: _Descriptor, name: Token, first: Token) -> bool:
-    return first[0] in CLOSERS and message.name in _LAYER_MESSAGES and name[0].endswith("_param")
+    return first[0] in CLOSERS and message.name in LAYER_MESSAGES and name[0].endswith("_param")
 
 
 def _as_field(block: UnknownBlock) -> str:

@@ -36,6 +36,21 @@ def test_the_tables_say_what_each_module_registers():
     assert printed_by(_COMPARE_TABLES) == ["[]"]
 
 
+def test_a_forward_pass_imports_none_of_the_tools():
+    script = """
+import sys
+from caffelite import dnn
+import numpy
+net = dnn.readNetFromCaffe(b'input: "x" layer { type: "TanH" bottom: "x" top: "y" }')
+net.setInput(numpy.zeros((1, 1, 2, 2), "f"))
+net.forward()
+print(*sys.modules, sep=chr(10))
+"""
+    tools = {"net.calibrate", "net.timing", "dnn.costs", "compile.tiling", "layer_types.data"}
+    imported = {name.removeprefix("caffelite.") for name in printed_by(script)}
+    assert imported & {*tools, "net.engine"} == {"net.engine"}
+
+
 def test_a_new_process_finds_variants_and_other_spellings():
     script = """
 import caffelite
