@@ -4,6 +4,7 @@
  * hundred pixels of both operands at a time. If the blocks are too few for the threads, the pixels
  * are cut into parts, whose sums are added up afterwards in a fixed order. */
 #include "simd/convolution/phase.h"
+#include "simd/layout/transpose.h"
 
 enum {
     BLOCK_OUTPUTS = 264, /* The sums of a block and both operands of a stage share L2. */
@@ -22,14 +23,14 @@ struct plan {
 };
 
 /* Channels, numbered over all groups. */
-struct block {
+struct channels {
     struct range outputs, inputs;
 };
 
-static struct block block_at(const struct plan *plan, int64_t index)
+static struct channels block_at(const struct plan *plan, int64_t index)
 {
     struct place at = place_of(index, plan->output_blocks, plan->input_blocks);
-    struct block block = {part_of(plan->outputs, TILE_ROWS, plan->output_blocks, at.y),
+    struct channels block = {part_of(plan->outputs, TILE_ROWS, plan->output_blocks, at.y),
                           part_of(plan->inputs, plan->input_unit, plan->input_blocks, at.x)};
     block.outputs.first += at.n * plan->outputs;
     block.inputs.first += at.n * plan->inputs;
@@ -91,20 +92,20 @@ static __attribute__((noinline)) void stage_taps(const struct plan *plan, struct
                                                  float *to)
 {
     struct line line = line_of(&plan->job->correlation.input, start.n, start.y, NULL);
-    int64_t stride = plan->job->correlation.x.stride, row = plan->row;
+    int64_t stride = plan->job->correlation.x.stride, step = plan->row;
     int64_t length = taps * channels.count;
     struct range inside = steps_inside(start.x, stride, count, line.width - taps + 1);
     if (inside.count)
-        copy_runs(to + inside.first * row, row,
+        copy_runs(to + inside.first * step, step,
                   line.data + (start.x + inside.first * stride) * line.stride + channels.first,
                   stride * line.stride, inside.count, length);
     for (int64_t edge = 0; edge < count - inside.count; edge++) {
         int64_t i = outside(inside, edge), column = start.x + i * stride;
         for (int64_t c = 0; c < length; c += VEC_LANES)
-            vec_store(to + i * row + c, vec_zero());
+            vec_store(to + i * step + c, vec_zero());
         struct range present = steps_inside(column, 1, taps, line.width);
         if (present.count)
-            copy_runs(to + i * row + present.first * channels.count, 0,
+            copy_runs(to + i * step + present.first * channels.count, 0,
                       line.data + (column + present.first) * line.stride + channels.first, 0, 1,
                       present.count * channels.count);
     }
@@ -130,21 +131,22 @@ static void stage_patches(const struct plan *plan, struct range pixels, struct r
     }
 }
 
-static void add_to_weights(const struct plan *plan, struct block block, const float *sums)
+/* With large filters over few pixels, this is much of the work. `spare` holds one row of sums. */
+static void add_to_weights(const struct plan *plan, struct channels block, const float *sums,
+                           float *spare)
 {
-    int64_t taps = plan->taps, inputs = block.inputs.count;
-    int64_t first = block.inputs.first % plan->inputs;
+    int64_t taps = plan->taps, inputs = block.inputs.count, count = inputs * taps;
+    int64_t first = block.inputs.first % plan->inputs, filter = plan->inputs * taps;
     for (int64_t o = 0; o < block.outputs.count; o++, sums += plan->row) {
-        float *to = plan->job->weights + ((block.outputs.first + o) * plan->inputs + first) * taps;
-        if (taps == 1) {
-            for (int64_t i = 0; i < inputs; i += VEC_LANES)
-                vec_store_upto(to + i, vec_load_upto(to + i, inputs - i) + vec_load(sums + i),
-                               inputs - i);
-            continue;
-        }
-        for (int64_t i = 0; i < inputs; i++)
-            for (int64_t tap = 0; tap < taps; tap++)
-                *to++ += sums[tap * inputs + i];
+        float *to = plan->job->weights + (block.outputs.first + o) * filter + first * taps;
+        const float *from = taps > 1 ? spare : sums;
+        prefetch_run(to, filter, count);
+        if (taps > 1)
+            transpose_block((struct block){sums, spare, taps, inputs, inputs, taps});
+        for (int64_t i = 0; i < count; i += VEC_LANES)
+            vec_store_upto(to + i,
+                           vec_load_upto(to + i, count - i) + vec_load_upto(from + i, count - i),
+                           count - i);
     }
 }
 
@@ -161,7 +163,7 @@ static void sum_task(const void *shared, int64_t task, void *scratch)
     const struct plan *plan = shared;
     int64_t index = task % plan->blocks, part = task / plan->blocks;
     int64_t slot = index * plan->parts + part;
-    struct block block = block_at(plan, index);
+    struct channels block = block_at(plan, index);
     struct range all = part_of(pixel_count(&plan->job->correlation.output), 1, plan->parts, part);
     float *patches = (float *)scratch + sum_floats(plan);
     float *slivers = patches + plan->stage_pixels * plan->row;
@@ -188,10 +190,10 @@ static void sum_task(const void *shared, int64_t task, void *scratch)
         KERNEL(multiply_transposed)(&product);
     }
     if (!plan->part_sums)
-        add_to_weights(plan, block, product.result);
+        add_to_weights(plan, block, product.result, patches);
 }
 
-static void total_task(const void *shared, int64_t index, UNUSED void *scratch)
+static void total_task(const void *shared, int64_t index, void *scratch)
 {
     const struct plan *plan = shared;
     int64_t floats = sum_floats(plan);
@@ -199,7 +201,7 @@ static void total_task(const void *shared, int64_t index, UNUSED void *scratch)
     for (int64_t part = 1; part < plan->parts; part++)
         for (int64_t i = 0; i < floats; i += VEC_LANES)
             vec_store(total + i, vec_load(total + i) + vec_load(total + part * floats + i));
-    add_to_weights(plan, block_at(plan, index), total);
+    add_to_weights(plan, block_at(plan, index), total, scratch);
 }
 
 int KERNEL(direct_gradient)(const struct gradient_job *job)
@@ -228,5 +230,5 @@ int KERNEL(direct_gradient)(const struct gradient_job *job)
     plan.part_sums = shared_scratch(plan.blocks * plan.parts * sum_floats(&plan) * sizeof(float));
     return !plan.part_sums ||
            parallel_for(sum_task, &plan, plan.blocks * plan.parts, scratch_bytes(&plan)) ||
-           parallel_for(total_task, &plan, plan.blocks, 0);
+           parallel_for(total_task, &plan, plan.blocks, plan.row * sizeof(float));
 }
