@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from numpy.typing import NDArray
@@ -12,7 +12,9 @@ TILES: dict[str, int]
 class PackedFilters:
     method: str
     shape: tuple[int, ...]
-    def __init__(self, shape: Sequence[int], method: str) -> None: ...
+    def __init__(
+        self, shape: Sequence[int], method: str, allocate: Callable[[int], _Array] | None = None
+    ) -> None: ...
     def pack(self, weights: _Array) -> None: ...
     def unpack(self, weights: _Array) -> None: ...
 

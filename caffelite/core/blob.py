@@ -176,6 +176,10 @@ class Blob:
                 self.revision = context.tick()
                 setattr(self, name, Storage(self._count, self._dtype))
 
+    def unbind(self) -> None:
+        """Have every step that uses this blob bound again."""
+        self.revision = context.tick()
+
     def __repr__(self) -> str:
         return f"Blob(shape={self._shape}, dtype={self._dtype})"
 

@@ -1,10 +1,18 @@
-"""A copy of a blob that is made only if something reads it."""
+"""Copies of blobs that are made only if something reads them."""
 
 from __future__ import annotations
 
 from caffelite.core.blob import Blob
 from caffelite.core.step import Step, copy_step
-from caffelite.core.storage import Storage
+from caffelite.core.storage import Recipe, Shape, Storage
+
+
+def recipe_for(storage: Storage, shape: Shape) -> Recipe | None:
+    """One that gives the present values, or None if a script could change them unnoticed."""
+    if storage.leased:
+        return None
+    retained = storage.retain()
+    return lambda: Blob.over(retained.storage, shape).read()
 
 
 def with_deferred_copy(step: Step, source: Blob, target: Blob) -> Step:

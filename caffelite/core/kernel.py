@@ -67,6 +67,9 @@ class Kernel(NamedTuple):
     fused_backward: Callable[[Site[Any]], Step | None] | None = None
     # Whether, going forward, any of its images may be a window: some channels of a wider array.
     windows: bool = False
+    # Whether its steps give recipes to the Storages that want them. In place, it is for the blob's
+    # data and diff. Otherwise it is for the bottoms' diffs, and backward reads no bottom's data.
+    leaves_recipes: Callable[[Site[Any]], bool] | None = None
 
 
 Kernels = tuple[Kernel, ...]
@@ -84,6 +87,11 @@ def choose(site: Site[Any]) -> Kernel | None:
         if _accepts(kernel, site):
             return kernel
     return None
+
+
+def leaves_recipes(site: Site[Any]) -> bool:
+    kernel = choose(site)
+    return bool(kernel and kernel.leaves_recipes and kernel.leaves_recipes(site))
 
 
 def _accepts(kernel: Kernel, site: Site[Any]) -> bool:

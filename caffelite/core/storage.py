@@ -21,6 +21,7 @@ from caffelite.errors import LimitError, UsageError
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+Recipe = Callable[[], Array]  # Computes some values again, in Caffe's layout.
 
 _ALIGNMENT = 64
 _SPARE_BYTES = 32 * 2**20
@@ -112,6 +113,31 @@ class Promise:
         self.storage = storage
 
 
+class Room:
+    """Memory in which the channels-last copies of several float32 Storages take turns.
+
+    One that has to make way falls back on its recipe or, if it has none, on a host copy. No step
+    may use two Storages of one room.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.buffer = aligned_zeros(capacity)
+        self.occupant: weakref.ref[Storage] | None = None
+        self.has_cost_a_copy = False
+
+
+class Workspace:
+    """Floats that the calls of one net share, for what each makes and uses up at once."""
+
+    def __init__(self) -> None:
+        self._buffer = aligned_zeros(0)
+
+    def take(self, count: int) -> Array:
+        if count > self._buffer.size:
+            self._buffer = aligned_zeros(count)
+        return self._buffer[:count]
+
+
 class Storage:
     """A fixed number of values, zero at first, in up to three copies that convert lazily.
 
@@ -128,6 +154,7 @@ class Storage:
         "_promise",
         "_released",
         "_retained",
+        "_room",
         "_swaps",
         "_valid",
         "_version",
@@ -136,6 +163,7 @@ class Storage:
         "compute",
         "derived",
         "dtype",
+        "recipe",
         "was_read",
     )
 
@@ -158,6 +186,8 @@ class Storage:
         self._promise: weakref.ref[Promise] | None = None
         self._fingerprint: int | None = None  # Of the host copy, at the present version.
         self._retained: weakref.ref[Retained] | None = None
+        self._room: Room | None = None
+        self.recipe: Recipe | None = None  # For the present values, if they lie in a room.
 
     @property
     def nbytes(self) -> int:
@@ -197,6 +227,9 @@ class Storage:
             for storage, copy in writes:
                 if storage._retained is not None:
                     storage._copy_aside()
+                if storage._room is not None:
+                    storage.recipe = None
+                    storage._enter_room(copy)
                 if storage.compute is None:  # A hidden one stays so until the write is complete.
                     storage._valid, storage._version = (copy,), _UNNUMBERED
                     if storage._watched:
@@ -226,7 +259,7 @@ class Storage:
         with _guard.lock:
             if self._version:
                 self._take_new_version()
-            self._valid, self.compute = (), None
+            self._valid, self.compute, self.recipe = (), None, None
             if self._lease is not None:
                 self._publish()
 
@@ -274,7 +307,7 @@ class Storage:
         with _guard.lock:
             in_use = {copy.form: max(count, math.prod(copy.extent)) for copy in self._valid}
             for form in self._buffers.keys() - {Form.DEVICE}:
-                if not (keeps_host and form is Form.HOST):
+                if not (keeps_host if form is Form.HOST else self._room):
                     release_pages(self._buffers[form][in_use.get(form, count) :])
 
     # Noticing changes
@@ -348,7 +381,7 @@ class Storage:
             self._refresh(copy)
         if self._retained is not None:
             self._copy_aside()
-        lease = self._lease and self._lease()
+        lease = self._lease() if self._lease else None
         if lease is None:
             lease = Lease(self._buffer(Form.HOST))
             self._lease = weakref.ref(lease)
@@ -356,12 +389,12 @@ class Storage:
             latest_watched_version = next(_versions)  # `version` will tell if it was only a look.
         else:
             self._take_new_version()
-        self._valid = (HOST,)
+        self._valid, self.recipe = (HOST,), None
         return lease
 
     def promise(self) -> Promise:
         """While the result lives, the values are not hidden. Unlike a lease, it costs nothing."""
-        promise = self._promise and self._promise()
+        promise = self._promise() if self._promise else None
         if promise is None:
             promise = Promise(self)
             self._promise = weakref.ref(promise)
@@ -440,6 +473,43 @@ class Storage:
                 if self.compute is None:
                     return action(copy)
 
+    # Rooms
+
+    @property
+    def has_room(self) -> bool:
+        return self._room is not None
+
+    @property
+    def wants_recipe(self) -> bool:
+        """Whether a step that writes the values should then set `recipe`."""
+        return self._room is not None and not self.leased
+
+    def move_to(self, room: Room | None) -> None:
+        """Keep the channels-last copy in this room, or in none. Steps have to be bound again."""
+        with _guard.lock:
+            self._give_up_channels_last()
+            self._buffers.pop(Form.CHANNELS_LAST, None)
+            self._released.pop(Form.CHANNELS_LAST, None)
+            self._room, self.recipe, self._swaps = room, None, {}
+            self._take_new_version()  # Version 0 would mean that the buffers hold zeros.
+
+    def _enter_room(self, copy: Copy) -> None:
+        room = self._room
+        if room is not None and copy.form is Form.CHANNELS_LAST:
+            occupant = room.occupant() if room.occupant else None
+            if occupant is not None and occupant is not self and occupant._room is room:
+                occupant._give_up_channels_last()
+            room.occupant = weakref.ref(self)
+
+    def _give_up_channels_last(self) -> None:
+        if self.is_only_channels_last and self.recipe is not None:
+            self.compute = partial(Storage._fill, fill=partial(_follow, self.recipe))
+        elif self.is_only_channels_last:
+            self._refresh(HOST)
+            if self._room is not None:
+                self._room.has_cost_a_copy = True
+        self._valid = tuple(copy for copy in self._valid if copy.form is not Form.CHANNELS_LAST)
+
     # Conversions
 
     def _buffer(self, form: Form) -> Any:
@@ -461,6 +531,8 @@ class Storage:
             del self._buffers[Form.DEVICE]
 
     def _allocate(self, form: Form) -> Any:
+        if form is Form.CHANNELS_LAST and self._room is not None:
+            return self._room.buffer[: self.capacity]
         if form is not Form.DEVICE:
             return aligned_zeros(self.capacity, self.dtype)
         if context.mode.device is None:
@@ -470,6 +542,7 @@ class Storage:
     def _refresh(self, copy: Copy) -> None:
         if copy is not HOST:
             self._notice_script_writes()
+            self._enter_room(copy)
         if not self._valid:
             self._write_zeros(copy.form)
             self._valid = (copy,)
@@ -506,6 +579,12 @@ class Storage:
             call = bind_swap(self.view(copy.extent, source), self.view(copy.extent, target))
             latest = self._swaps[target] = copy, call
         latest[1]()
+
+
+@np.errstate(all="ignore")
+def _follow(recipe: Recipe, flat: Array) -> None:
+    values = recipe()
+    flat[: values.size] = values.ravel()
 
 
 def _weakly(buffer: Any) -> Callable[[], Any]:

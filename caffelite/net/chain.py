@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from caffelite.core import context
 from caffelite.core.epilogue import NO_EPILOGUE, ChannelRange, Epilogue
-from caffelite.core.kernel import Site, bind_forward, bind_fused_backward, choose
+from caffelite.core.kernel import Site, bind_forward, bind_fused_backward, choose, leaves_recipes
 from caffelite.core.layer import binding_key
 from caffelite.core.step import Step
 from caffelite.net.node import Node
@@ -58,6 +58,10 @@ class Chain:
             self._forward.kernel if self._forward else forward,
             self._backward.kernel if self._backward else backward,
         )
+
+    @property
+    def leaves_recipes(self) -> bool:
+        return self._site is not None and leaves_recipes(self._site)
 
     def bound_kernel(self) -> str:
         """The name of the forward kernel that would be bound now."""

@@ -21,6 +21,7 @@ from caffelite.net.node import Node
 from caffelite.net.plan import Plan
 from caffelite.net.precision import NetPrecision
 from caffelite.net.spare_memory import SpareMemory
+from caffelite.net.training_memory import TrainingMemory
 from caffelite.net.wiring import Wiring
 from caffelite.proto.caffe_pb2 import TEST
 from caffelite.proto.definitions import LoadedNet
@@ -50,6 +51,7 @@ class Engine:
         self._everything = range(len(self.nodes))
         self._loss_nodes = [(i, n) for i, n in enumerate(self.nodes) if any(n.loss_weights)]
         self._spare_memory = SpareMemory(self.nodes)
+        self._training_memory = TrainingMemory(self.nodes, self.progress)
         inputs = {name: self.blobs[name] for name in self.input_names}
         self.precision = NetPrecision(self.nodes, inputs, loaded, dtype)
         self.replan()
@@ -74,9 +76,24 @@ class Engine:
 
     def forward(self, first: int = 0, last: int | None = None, keep: Collection[Blob] = ()) -> None:
         """Any blob can be read afterwards, but those in `keep` at no further cost."""
+        self._training_memory.before_other_pass()
         if self.precision.suspends_backward and not self.precision.current:
             self._suspend_backward(False)
         self._forward(first, last, keep)
+
+    def train(self, *, weights_change: bool) -> None:
+        """A solver's forward and backward pass. `weights_change` if an update follows each one."""
+        watchers = (
+            self.before_forward,
+            self.after_forward,
+            self.before_backward,
+            self.after_backward,
+        )
+        self._training_memory.before_training_pass(
+            is_observed=any(watchers) or self.debug_info, weights_change=weights_change
+        )
+        self._forward(0, None, ())
+        self._backward(self._everything)
 
     def evaluate(self) -> None:
         """A whole forward pass that no backward pass is expected to follow, as in a solver's test.
@@ -129,7 +146,10 @@ class Engine:
 
     def backward(self, first: int = 0, last: int | None = None) -> None:
         """Run backward from layer `last` down to layer `first`."""
-        span = self._span(first, last)
+        self._training_memory.before_other_pass()
+        self._backward(self._span(first, last))
+
+    def _backward(self, span: range) -> None:
         if self.precision.suspends_backward:
             self._prepare_for_backward()
         observed = self.before_backward or self.after_backward or self.debug_info

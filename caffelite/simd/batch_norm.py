@@ -11,11 +11,11 @@ import numpy as np
 
 from caffelite._kernels.pointwise import ChannelSums, Gradient, Transform
 from caffelite.core.blob import Blob
-from caffelite.core.deferred_copy import with_deferred_copy
+from caffelite.core.deferred_copy import recipe_for, with_deferred_copy
 from caffelite.core.epilogue import Affine, Epilogue, Learned, Stages
 from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.step import Step
-from caffelite.core.storage import Array
+from caffelite.core.storage import Array, Recipe
 from caffelite.simd.images import IMAGES
 from caffelite.simd.stages import (
     accumulate,
@@ -50,15 +50,18 @@ def _normalize(site: Site[Any], learn: Learn, normalized: Blob | None) -> Step:
     scale_input = learned.kept_input if learned else None
     kept = normalized or scale_input
     step.add(ChannelSums(source, source, sums, center=center)).add(update_statistics)
+    stages = stage_arguments(step, IMAGES, epilogue, x)
     step.add(
         Transform(
             source,
             output(step, IMAGES, y, epilogue),
             normalize=(statistics[0], statistics[1]),
             kept=IMAGES.optional(step.overwrite, kept),
-            **stage_arguments(step, IMAGES, epilogue, x),
+            **stages,
         )
     )
+    if normalized and y.data_storage.has_room and _only_scales(site):
+        step.add(partial(_leave_data_recipe, y, normalized, stages["scale"], stages["shift"]))
     return with_deferred_copy(step, normalized, scale_input) if normalized and scale_input else step
 
 
@@ -92,7 +95,40 @@ def _gradient(site: Site[Any], normalized: Blob, inverse_std: Blob) -> Step:
     if epilogue and top is not bottom:  # Scripts can see what the epilogue's layers leave there.
         left = IMAGES(step.overwrite_diff, top)
         step.add(Gradient(dy, left, gate=gate, activation=activation, scale=scale))
+    if top.diff_storage.has_room and _only_scales(site):
+        return _with_diff_recipe(step, top, normalized, factors)
     return step
+
+
+def _only_scales(site: Site[Any]) -> bool:
+    """Whether it runs in place, and nothing follows it but a Scale that learns."""
+    epilogue = site.epilogue
+    is_one_scale = epilogue.stages == Stages.AFFINE | Stages.LEARNED and len(epilogue.affines) == 1
+    return is_one_scale and site.top[0] is site.bottom[0]
+
+
+def _leave_data_recipe(y: Blob, normalized: Blob, scale: Array, shift: Array) -> None:
+    if y.data_storage.wants_recipe and (z := recipe_for(normalized.data_storage, y.shape)):
+        a, b = _per_channel(np.array([scale, shift]), y)
+        y.data_storage.recipe = lambda: a * z() + b
+
+
+def _with_diff_recipe(step: Step, blob: Blob, normalized: Blob, factors: Array) -> Step:
+    """`step` turns dy into dx in place, so dx's recipe builds on the one that dy had."""
+    storage = blob.diff_storage
+
+    def run() -> None:
+        dy: Recipe | None = storage.recipe
+        step()
+        if dy and storage.wants_recipe and (z := recipe_for(normalized.data_storage, blob.shape)):
+            a, b, c = _per_channel(factors.copy(), blob)
+            storage.recipe = lambda: a * dy() + (c * z() + b)
+
+    return Step(step.kernel).add(run)
+
+
+def _per_channel(rows: Array, blob: Blob) -> Array:
+    return rows.reshape(*rows.shape, *[1] * (len(blob.shape) - 2))
 
 
 def _stored_forward(site: Site[BatchNormLayer | BNLayer]) -> Step:
@@ -168,6 +204,7 @@ BATCH = Kernel(
     takes=Stages.FIXED | Stages.LEARNED,
     applies=lambda site: site.layer.normalizes_batch_with(site),
     fused_backward=_batch_backward,
+    leaves_recipes=_only_scales,
 )
 BN_STORED = STORED._replace(backward=_bn_stored_backward)
 BN_BATCH = Kernel(

@@ -26,7 +26,7 @@ from caffelite.core.layer import Layer
 from caffelite.core.step import Step, WhenChanged
 from caffelite.core.storage import Array, Form
 from caffelite.simd.convolution_method import Correlation, Slide
-from caffelite.simd.filters import Packing, packed_filters
+from caffelite.simd.filters import Packing, packed_filters, passing_filters
 from caffelite.simd.formula import native_terms
 
 if TYPE_CHECKING:
@@ -117,12 +117,11 @@ class ConvolutionBinder:
         slides = self._to_image if to_image else self._to_grid
         training = layer.needs_backward and layer.learns(0)
         method = Correlation(packing.arranged_shape, slides, target.shape, training).best_method()
-        filters = packed_filters(
-            step,
-            layer.blobs[0],
-            packing._replace(method=method),
-            only_copy=not layer.needs_backward,
-        )
+        weights, packing = layer.blobs[0], packing._replace(method=method)
+        if training and (workspace := layer.progress.workspace):
+            filters = passing_filters(step, weights, packing, workspace)
+        else:
+            filters = packed_filters(step, weights, packing, only_copy=not layer.needs_backward)
         step.add(Convolve(source, filters, target, slides, **stages))
         return method
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from caffelite._kernels.pointwise import Combine, WinnerGradient
+from caffelite.core.blob import Blob
+from caffelite.core.deferred_copy import recipe_for
 from caffelite.core.epilogue import Stages
 from caffelite.core.kernel import Kernel, Site, Target, general_forward
 from caffelite.core.step import Step
@@ -39,12 +42,19 @@ def _backward(site: Site[EltwiseLayer]) -> Step:
         dx = layout(step.overwrite_diff, bottom[index])
         if layer.operation_name == "SUM":
             step.add(Combine("SUM", [dy], dx, weights=[layer.coefficients[index]]))
+            if bottom[index].diff_storage.has_room:
+                step.add(partial(_leave_recipe, top, bottom[index], layer.coefficients[index]))
         elif layer.operation_name == "MAX":
             step.add(WinnerGradient(dy, layout(step.read, layer.winners), dx, index))
         else:
             others = [layout(step.read, blob) for i, blob in enumerate(bottom) if i != index]
             step.add(Combine("PROD", [dy, *others], dx))
     return step
+
+
+def _leave_recipe(top: Blob, bottom: Blob, coefficient: float) -> None:
+    if bottom.diff_storage.wants_recipe and (dy := recipe_for(top.diff_storage, top.shape)):
+        bottom.diff_storage.recipe = lambda: coefficient * dy()
 
 
 def _split_backward(site: Site[Any]) -> Step:
@@ -54,5 +64,11 @@ def _split_backward(site: Site[Any]) -> Step:
     return step.add(Combine("SUM", terms, layout(step.overwrite_diff, bottom)))
 
 
-KERNEL = Kernel(Target.CPU, _forward, _backward, takes=Stages.ACTIVATION | Stages.RANGE)
+KERNEL = Kernel(
+    Target.CPU,
+    _forward,
+    _backward,
+    takes=Stages.ACTIVATION | Stages.RANGE,
+    leaves_recipes=lambda site: site.layer.operation_name == "SUM",
+)
 SPLIT = Kernel(Target.CPU, general_forward, _split_backward)

@@ -9,7 +9,7 @@ from caffelite._kernels import runtime
 from caffelite._kernels.convolution import PackedFilters
 from caffelite.core.blob import Blob
 from caffelite.core.step import Step, WhenChanged
-from caffelite.core.storage import Array, Shape
+from caffelite.core.storage import Array, Shape, Workspace
 
 _LEAST_BYTES_TO_DROP = 32 * 1024
 
@@ -42,6 +42,13 @@ def packed_filters(
     packed = derived.get(key) or derived.setdefault(key, _Packed(packing))
     step.add(WhenChanged([weights], partial(packed.refresh, weights, only_copy)))
     filters: PackedFilters = packed.filters
+    return filters
+
+
+def passing_filters(step: Step, weights: Blob, packing: Packing, space: Workspace) -> PackedFilters:
+    """Filters that the step packs whenever it runs. They are good for its next call only."""
+    filters = PackedFilters(packing.arranged_shape, packing.method, space.take)
+    step.add(partial(filters.pack, packing.arrange(step.read(weights))))
     return filters
 
 

@@ -317,8 +317,7 @@ class Solver:
         loss = 0.0
         self._losses.start()
         for _ in range(param.iter_size):
-            engine.forward()
-            engine.backward()
+            engine.train(weights_change=param.iter_size == 1)
             loss += self._losses.add_pass(self.iter, param.iter_size)
         self._losses.finish(self.iter, self._ranks.average(loss, self._learning, self._statistics))
         if display:

@@ -95,6 +95,7 @@ cdef class PackedFilters(Call):
     """A buffer of weights in the order that `method` reads them. Calling it does nothing.
 
     The weights have `shape`, which is (groups, outputs, inputs, height, width), and any strides.
+    `allocate(count)` may supply the buffer, as a flat float32 array with any contents.
     """
 
     cdef pack_job job
@@ -102,7 +103,7 @@ cdef class PackedFilters(Call):
     cdef readonly str method
     cdef readonly tuple shape
 
-    def __cinit__(self, shape, str method not None):
+    def __cinit__(self, shape, str method not None, allocate=None):
         self.method, self.shape = method, tuple(shape)
         self.job.tile = checked_tile(method, self.shape)
         cdef Filters *f = &self.job.filters
@@ -111,7 +112,7 @@ cdef class PackedFilters(Call):
             f.groups, f.outputs = 1, f.groups * f.outputs
         self.job.weights_are_finite = <void *>&self.weights_are_finite
         count = scattering_floats[self.isa] if method == "scatter" else packed_floats[self.isa]
-        self.job.packed = self.aligned_floats(count(&self.job))
+        self.job.packed = self.aligned_floats(count(&self.job), allocate)
 
     def pack(self, const float[:, :, :, :, :] weights not None):
         if self.method == "depthwise" and self.shape[2] > 1:
@@ -148,12 +149,12 @@ cdef class PackedFilters(Call):
             join_groups(f)
         return job
 
-    cdef float *aligned_floats(self, int64_t count) except NULL:
+    cdef float *aligned_floats(self, int64_t count, allocate) except NULL:
         try:
-            memory = np.zeros(count + 16, np.float32)
+            memory = allocate(count + 16) if allocate else np.zeros(count + 16, np.float32)
         except MemoryError:
             raise LimitError(f"no memory is left to pack weights of shape {self.shape}") from None
-        cdef float *start = self.floats(memory, "packed weights", memory.size, WRITE)
+        cdef float *start = self.floats(memory, "packed weights", count + 16, WRITE)
         return start + -<uintptr_t>start % 64 // sizeof(float)
 
 
