@@ -89,6 +89,7 @@ CASES = [
     Case("direct", (1, 30, 27), (1, 20, 3, 7, 7), both(stride=2, pad=3)),
     Case("direct", (2, 2, 3), (1, 9, 2, 7, 7), both(pad=4)),  # Runs overhang on both sides.
     Case("direct", (1, 9, 8), (1, 17, 40, 3, 3), both(pad=1)),
+    Case("direct", (1, 7, 8), (1, 19, 61, 6, 6)),  # Large filters, few pixels, uneven blocks.
     Case("direct", (1, 33, 34), (1, 2, 3, 31, 32)),
     Case("direct", (2, 5, 4), (1, 18, 5, 1, 1), both(spread=2)),  # Phases with no taps.
     Case("direct", (1, 5, 6), (2, 3, 21, 4, 4), both(pad=2, spread=2)),
@@ -164,6 +165,16 @@ def small_case(method, channels):
 
 
 METHODS = ["direct", "scatter", "depthwise", "winograd2", "winograd4"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_filters_may_be_packed_into_used_memory(isa, method):
+    case = small_case(method, 21)
+    image, weights, output = case.arrays()
+    filters = PackedFilters(weights.shape, method, lambda count: np.full(count, np.nan, np.float32))
+    filters.pack(weights)
+    Convolve(image, filters, output, case.slides)()
+    assert_close(output, correlate(image, weights, output.shape, case.slides))
 
 
 @pytest.mark.parametrize("method", METHODS)
