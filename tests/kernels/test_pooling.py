@@ -24,6 +24,11 @@ CASES = [
     ((1, 4, 12, 2), (1, 1), (4, 2), (0, 0), (2, 7)),  # The last row of windows lies outside.
     ((1, 16, 17, 150), (16, 17), (1, 1), (0, 0), (1, 1)),  # Cut along the channels.
     ((2, 50, 21, 40), (5, 2), (2, 3), (2, 0), (26, 7)),  # Bands that start within an image.
+    ((2, 4, 70, 1), (3, 3), (1, 1), (1, 1), (4, 70)),  # Several windows in a vector.
+    ((1, 5, 75, 1), (2, 2), (2, 2), (0, 0), (3, 38)),
+    ((2, 5, 41, 2), (3, 3), (2, 2), (1, 1), (3, 21)),
+    ((1, 3, 30, 3), (2, 5), (1, 3), (0, 2), (2, 11)),
+    ((1, 3, 11, 8), (2, 2), (1, 1), (0, 0), (2, 10)),
 ]
 ROUNDING = 16 * EPS  # Sums of up to a hundred terms near 1, divided by their number.
 
@@ -98,6 +103,12 @@ def test_channels_last_kernels(isa, case, average):
 
     assert_window(y, expected_y, atol=ROUNDING if average else 0)
     assert_window(inferred, y)
+    for wanted in [None] if average else [None, indices]:  # Dense images have their own method.
+        dense_y, dense_indices = np.full((2, *dy.shape), np.nan, np.float32)
+        found = None if wanted is None else dense_indices
+        image_pooling.Forward(x, dense_y, window, average=average, indices=found)()
+        np.testing.assert_array_equal(dense_y, y)
+        assert found is None or found.tobytes() == wanted.tobytes()
     assert_window(dx, expected_dx, atol=ROUNDING)
     if not average:
         np.testing.assert_array_equal(indices.view(np.int32), expected_indices)

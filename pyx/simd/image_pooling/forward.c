@@ -1,5 +1,6 @@
 /* Four vectors are pooled at once, to hide the latency of a maximum and the cost of the loops. They
- * are neighbouring channels of one window, or else the same channels of neighbouring windows. */
+ * are neighbouring channels of one window, or else the same channels of neighbouring windows. With
+ * few channels, each vector is a stretch of a row, in which several windows begin. */
 #include <math.h>
 
 #include "simd/bundles.h"
@@ -14,9 +15,16 @@ struct window {
     int64_t output;
 };
 
+/* The windows that share a vector. Lanes between them are worked out too, and dropped. */
+struct crowd {
+    int64_t windows, lanes, results;
+    ivec lane, pixel; /* Each result's lane, and each lane's pixel. */
+};
+
 /* Vector `v` lies `v` times this far from the first. */
 struct spacing {
     int64_t channels, windows, pixels;
+    const struct crowd *crowd; /* NULL if a vector has one window. */
 };
 
 INLINE const float *first_tap(const struct pooling_job *job, struct window at, int64_t h, int64_t c)
@@ -25,10 +33,25 @@ INLINE const float *first_tap(const struct pooling_job *job, struct window at, i
     return job->full.data + pixel * job->full.stride + c;
 }
 
+INLINE vec pick_lanes(vec v, ivec lanes)
+{
+#if defined(ISA_IS_AVX512)
+    return _mm512_permutexvar_ps((__m512i)lanes, v);
+#elif defined(ISA_IS_AVX2)
+    return _mm256_permutevar8x32_ps(v, (__m256i)lanes);
+#else
+    return (vec){v[lanes[0]], v[lanes[1]], v[lanes[2]], v[lanes[3]]};
+#endif
+}
+
 INLINE void store_result(const struct image *image, struct window at, struct bundle b,
                          struct spacing apart, int v, vec value)
 {
-    store_at(image, at.output + v * apart.windows, b.c + v * apart.channels, b.lanes, value);
+    const int64_t pixel = at.output + v * apart.windows;
+    if (apart.crowd)
+        store_at(image, pixel, 0, apart.crowd->results, pick_lanes(value, apart.crowd->lane));
+    else
+        store_at(image, pixel, b.c + v * apart.channels, b.lanes, value);
 }
 
 /* `seen` starts as 0, and is a NaN in each lane where any `x` has been one. */
@@ -66,6 +89,8 @@ INLINE void maximum(const struct pooling_job *job, struct window at, struct bund
     }
     EACH_VECTOR(v, b) {
         store_result(&job->pooled, at, b, apart, v, (vec)((ivec)best[v] | (ivec)nans[v]));
+        if (indexed && apart.crowd)
+            index[v] += apart.crowd->pixel;
         if (indexed)
             store_result(&job->indices, at, b, apart, v,
                          (vec)(index[v] + (int32_t)(v * apart.pixels)));
@@ -111,19 +136,36 @@ struct plan {
     struct pooling_job job;
     int64_t rows_per_task, channel_parts, part_channels;
     int64_t first_whole, last_whole; /* The windows of a row that no edge cuts, if enough do. */
+    struct crowd crowd;
 };
+
+INLINE struct window whole_window(const struct pooling_job *job, struct window row, int64_t j)
+{
+    const struct window_axis columns = job->windows.columns;
+    const int64_t left = j * columns.stride - columns.pad;
+    return (struct window){
+        row.origin, row.rows, {left, left + columns.kernel, columns.kernel}, row.output + j};
+}
+
+INLINE void pool_crowds(const struct plan *plan, const struct pooling_job *job, struct window row,
+                        enum method method)
+{
+    const struct crowd *crowd = &plan->crowd;
+    const struct spacing apart = {0, crowd->windows, crowd->windows * job->windows.columns.stride,
+                                  crowd};
+    const int64_t group = BUNDLE * crowd->windows;
+    for (int64_t next = plan->first_whole; next <= plan->last_whole; next += group)
+        pool(job, whole_window(job, row, min64(next, plan->last_whole + 1 - group)),
+             (struct bundle){0, BUNDLE, crowd->lanes}, apart, method);
+}
 
 /* The channels from `start` on, of a row's whole windows. The last group overlaps the one before. */
 INLINE void pool_groups(const struct plan *plan, const struct pooling_job *job, struct window row,
                         int64_t start, enum method method)
 {
-    const struct window_axis columns = job->windows.columns;
-    const struct spacing apart = {.windows = 1, .pixels = columns.stride};
+    const struct spacing apart = {.windows = 1, .pixels = job->windows.columns.stride};
     for (int64_t next = plan->first_whole; next <= plan->last_whole; next += BUNDLE) {
-        int64_t j = min64(next, plan->last_whole + 1 - BUNDLE);
-        int64_t left = j * columns.stride - columns.pad;
-        const struct window at = {
-            row.origin, row.rows, {left, left + columns.kernel, columns.kernel}, row.output + j};
+        const struct window at = whole_window(job, row, min64(next, plan->last_whole + 1 - BUNDLE));
         FOR_VECTORS(c, lanes, start, job->full.channels,
                     pool(job, at, (struct bundle){c, BUNDLE, lanes}, apart, method););
     }
@@ -135,7 +177,9 @@ INLINE void pool_row(const struct plan *plan, const struct pooling_job *job, str
     const int64_t channels = job->full.channels, unbundled = channels % (BUNDLE * VEC_LANES);
     const struct spacing apart = {.channels = VEC_LANES};
     const int has_rows = row.rows.start < row.rows.stop;
-    if (has_rows && unbundled)
+    if (has_rows && plan->crowd.windows)
+        pool_crowds(plan, job, row, method);
+    else if (has_rows && unbundled)
         pool_groups(plan, job, row, channels - unbundled, method);
     for (int64_t j = 0; j < job->pooled.width; j++) {
         int is_grouped = has_rows && plan->first_whole <= j && j <= plan->last_whole;
@@ -194,6 +238,24 @@ static void average_task(const void *plan, int64_t task, UNUSED void *scratch)
     pool_rows(plan, task, AVERAGE);
 }
 
+/* It has no windows if fewer than two would share a vector. */
+static struct crowd crowd_of(const struct pooling_job *job, int64_t whole_windows)
+{
+    const int64_t channels = job->full.channels, step = job->windows.columns.stride * channels;
+    struct crowd crowd = {0};
+    const int is_dense = job->full.stride == channels && job->pooled.stride == channels &&
+                         (!job->indices.data || job->indices.stride == channels);
+    if (!channels || !is_dense || step + channels > VEC_LANES || whole_windows < 2 * BUNDLE)
+        return crowd;
+    crowd.windows = min64((VEC_LANES - channels) / step + 1, whole_windows / BUNDLE);
+    crowd.lanes = (crowd.windows - 1) * step + channels;
+    crowd.results = crowd.windows * channels;
+    crowd.pixel = lane_numbers() / (int32_t)channels;
+    for (int64_t i = 0; i < crowd.results; i++)
+        crowd.lane[i] = (int32_t)(i / channels * step + i % channels);
+    return crowd;
+}
+
 static struct plan plan_of(const struct pooling_job *job)
 {
     const struct window_axis columns = job->windows.columns;
@@ -214,6 +276,7 @@ static struct plan plan_of(const struct pooling_job *job)
     };
     if (plan.last_whole + 1 - plan.first_whole < BUNDLE)
         plan.last_whole = -1;
+    plan.crowd = crowd_of(job, plan.last_whole + 1 - plan.first_whole);
     return plan;
 }
 
