@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -23,8 +22,8 @@ from caffelite.layer_types.forks._ssd import count_priors, require_per_prior
 from caffelite.proto.caffe_pb2 import PriorBoxParameter
 
 Y_FIRST = [1, 0, 3, 2]
-_SAMPLE_SIZE = 4096
-_WIDENING = 4  # So many times more candidates are tried, if too few of the last were kept.
+_SAMPLE_SIZE = 4096  # Of the scores from which a floor for the best ones is estimated.
+_MARGIN = 2  # So many times more candidates are tried than seem to be needed.
 
 
 @register("DetectionOutput")
@@ -134,19 +133,23 @@ class DetectionOutputLayer(DetectionLayer):
             corners = corners + np.array([0, 0, 1, 1], corners.dtype)
         return boxes.decode(offsets, corners, variances, coding)
 
-    def _floors(self, scores: Array) -> Iterator[float]:
-        """Falling scores, estimated from a sample, that ever more candidates exceed."""
-        settings, step = self.settings, scores.size // _SAMPLE_SIZE | 1
-        if settings.keep_top_k > 0 and step > 1:
-            sample = scores[::step].copy()
-            if 0 <= settings.background_label_id < settings.num_classes:
-                sample[:, settings.background_label_id] = -math.inf
-            candidates = np.sort(sample[sample > self.min_score])
-            rank = 2 * settings.keep_top_k // step + 1
-            while rank * _WIDENING < len(candidates):
-                yield float(candidates[-rank])
-                rank *= _WIDENING
-        yield self.min_score
+    def _enough_boxes(self, scores: Array, decoded: Array) -> tuple[Array, Array]:
+        """No box suppresses a better one, so once enough are kept, lower scores cannot matter."""
+        keep, step = self.settings.keep_top_k, scores.size // _SAMPLE_SIZE | 1
+        sample = self._rising_candidates(scores[::step]) if keep > 0 and step > 1 else np.empty(0)
+        rank = _MARGIN * keep // step + 1
+        while 0 < _MARGIN * rank < len(sample):
+            labels, indices = self._suppress(scores, decoded, float(sample[-rank]))
+            if len(labels) >= keep:
+                return labels, indices
+            rank = rank * _MARGIN * keep // max(len(labels), 1)
+        return self._suppress(scores, decoded, self.min_score)
+
+    def _rising_candidates(self, scores: Array) -> Array:
+        counts = scores > self.min_score
+        if 0 <= self.settings.background_label_id < self.settings.num_classes:
+            counts[:, self.settings.background_label_id] = False
+        return np.sort(scores[counts])
 
     def _suppress(self, scores: Array, decoded: Array, floor: float) -> tuple[Array, Array]:
         settings = self.settings
@@ -164,11 +167,7 @@ class DetectionOutputLayer(DetectionLayer):
 
     def _detect(self, scores: Array, decoded: Array) -> Array:
         settings = self.settings
-        # No box suppresses a better one, so once enough are kept, lower scores cannot matter.
-        for floor in self._floors(scores):
-            labels, indices = self._suppress(scores, decoded, floor)
-            if len(labels) >= settings.keep_top_k:
-                break
+        labels, indices = self._enough_boxes(scores, decoded)
         best = np.argsort(-scores[indices, labels], kind="stable")
         if settings.keep_top_k >= 0:
             best = best[: settings.keep_top_k]
