@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from caffelite._kernels.layout import CopyBox
 from caffelite._kernels.pointwise import ChannelSums, Gradient, Transform
 from caffelite.core.blob import Blob
 from caffelite.core.epilogue import Epilogue, Stages
@@ -61,18 +62,36 @@ def _axpy(site: Site[Any]) -> Step:
 
 def _scale_backward(site: Site[ScaleLayer]) -> Step:
     step, (top,), scale = Step("channel gate"), site.top, site.bottom[1]
-    dy = IMAGES(step.read_diff, top)
     if site.propagate_down[1]:
-        x = site.layer.input_blob(site.bottom, site.top)
-        source, sums = IMAGES(step.read, x), np.empty((len(dy), 2, top.shape[1]))
-        for n in range(len(dy)):
-            step.add(ChannelSums(dy[n : n + 1], source[n : n + 1], sums[n]))
-        step.add(functools.partial(_narrow, sums[:, 1], step.overwrite_diff(scale)))
+        _add_gate_gradient(step, top, site.layer.input_blob(site.bottom, site.top), scale)
     if site.below:
-        dx = IMAGES(step.overwrite_diff, site.below)
-        for n, factors in enumerate(step.read(scale)):
-            step.add(Gradient(dy[n : n + 1], dx[n : n + 1], scale=factors))
+        _add_input_gradient(step, top, site.below, scale)
     return step
+
+
+def _axpy_backward(site: Site[Any]) -> Step:
+    step, (top,), (a, x, b) = Step("channel gate"), site.top, site.bottom
+    if site.propagate_down[0]:
+        _add_gate_gradient(step, top, x, a)
+    if site.propagate_down[2]:
+        step.add(CopyBox(IMAGES(step.read_diff, top), IMAGES(step.overwrite_diff, b)))
+    if site.propagate_down[1]:
+        _add_input_gradient(step, top, x, a)
+    return step
+
+
+def _add_gate_gradient(step: Step, top: Blob, x: Blob, gate: Blob) -> None:
+    dy, source = IMAGES(step.read_diff, top), IMAGES(step.read, x)
+    sums = np.empty((len(dy), 2, top.shape[1]))
+    for n in range(len(dy)):
+        step.add(ChannelSums(dy[n : n + 1], source[n : n + 1], sums[n]))
+    step.add(functools.partial(_narrow, sums[:, 1], step.overwrite_diff(gate).reshape(len(dy), -1)))
+
+
+def _add_input_gradient(step: Step, top: Blob, x: Blob, gate: Blob) -> None:
+    dy, dx = IMAGES(step.read_diff, top), IMAGES(step.overwrite_diff, x)
+    for n, factors in enumerate(step.read(gate)):
+        step.add(Gradient(dy[n : n + 1], dx[n : n + 1], scale=factors))
 
 
 @np.errstate(all="ignore")
@@ -84,4 +103,4 @@ _AFTER_A_RESIDUAL = Stages.ACTIVATION | Stages.RANGE
 SCALE = Kernel(
     Target.CPU, _scale, _scale_backward, Stages.RESIDUAL | _AFTER_A_RESIDUAL, _is_gate, windows=True
 )
-AXPY = Kernel(Target.CPU, _axpy, takes=_AFTER_A_RESIDUAL, windows=True)
+AXPY = Kernel(Target.CPU, _axpy, _axpy_backward, takes=_AFTER_A_RESIDUAL, windows=True)

@@ -33,7 +33,7 @@ _LANE_SUM_COST = 150  # Per result of a dot product, in such multiply-adds.
 _PACKING_COST = 40  # Per weight, in every pass of training.
 
 
-def _gains_by_packing(rows: int, depth: int, columns: int, training: bool) -> bool:
+def gains_by_packing(rows: int, depth: int, columns: int, training: bool) -> bool:
     dots = rows * columns * (_DOT_COST * depth + _LANE_SUM_COST)
     packed = depth * math.ceil(columns / _LANES) * _LANES * (rows + training * _PACKING_COST)
     return packed < dots
@@ -46,7 +46,7 @@ def _is_packed(site: Site[InnerProductLayer]) -> bool:
     if layer.transpose and layer.needs_backward:  # They lie in the order of a panel already.
         return False
     rows = top.count // layer.num_output
-    return _gains_by_packing(rows, layer.num_input, layer.num_output, layer.needs_backward)
+    return gains_by_packing(rows, layer.num_input, layer.num_output, layer.needs_backward)
 
 
 def _packed_forward(site: Site[InnerProductLayer]) -> Step:
@@ -91,7 +91,7 @@ def _backward(site: Site[InnerProductLayer]) -> Step:
     if not site.below:
         return step
     dx = step.overwrite_diff(bottom).reshape(rows, 1, 1, -1)
-    if layer.transpose and _gains_by_packing(rows, layer.num_output, layer.num_input, True):
+    if layer.transpose and gains_by_packing(rows, layer.num_output, layer.num_input, True):
         packing = _as_filters(layer, backward=True)
         filters = packed_filters(step, layer.blobs[0], packing, only_copy=False)
         return step.add(Convolve(dy, filters, dx, _POINTWISE))

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from caffelite._kernels.convolution import ChannelSum, MatrixProduct, WeightGradient
+import numpy as np
+
+from caffelite._kernels.convolution import ChannelSum, Convolve, MatrixProduct, WeightGradient
 from caffelite._kernels.layout import CopyBox
 from caffelite._kernels.lstm import Backward, Forward
 from caffelite.core.blob import Blob
@@ -15,6 +17,8 @@ from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.layer import Blobs
 from caffelite.core.step import Step, WhenChanged
 from caffelite.core.storage import Array, Shape, aligned_zeros
+from caffelite.simd.filters import Packing, packed_filters
+from caffelite.simd.inner_product import gains_by_packing
 
 if TYPE_CHECKING:
     from caffelite.layer_types.recurrent import LSTMLayer
@@ -26,10 +30,11 @@ def _forward(site: Site[LSTMLayer]) -> Step:
     step, layer, bottom = Step("lstm"), site.layer, site.bottom
     z, states = step.overwrite(layer.z), step.overwrite(layer.states)
     input_weights, bias = layer.blobs[layer.input_index], layer.blobs[layer.bias_index]
-    _project(step, bottom[0], input_weights, _rows(z), step.read(bias))
+    _project(step, bottom[0], input_weights, _rows(z), bias, layer.needs_backward)
     constant = _scratch(z.shape[1:]) if layer.has_static else None
     if constant is not None:
-        _project(step, bottom[2], layer.blobs[layer.static_index], constant, None)
+        static_weights = layer.blobs[layer.static_index]
+        _project(step, bottom[2], static_weights, constant, None, layer.needs_backward)
     for blob, part in _parts(layer.initial_state(bottom), states[0]):
         step.add(CopyBox(step.read(blob), part))
     weights = layer.blobs[layer.hidden_index]
@@ -41,9 +46,19 @@ def _forward(site: Site[LSTMLayer]) -> Step:
     return step.add(layer.note_forward)
 
 
-def _project(step: Step, x: Blob, weights: Blob, z: Array, bias: Array | None) -> None:
+def _project(
+    step: Step, x: Blob, weights: Blob, z: Array, bias: Blob | None, training: bool
+) -> None:
     rows = step.read(x).reshape(len(z), -1)
-    step.add(MatrixProduct(rows, step.read(weights), z, transposed=True, bias=bias))
+    if not gains_by_packing(*rows.shape, z.shape[1], training):
+        shift = step.read(bias) if bias else None
+        step.add(MatrixProduct(rows, step.read(weights), z, transposed=True, bias=shift))
+        return
+    filters = packed_filters(step, weights, Packing((1, *weights.shape, 1, 1)), only_copy=False)
+    affine = np.repeat(np.array([[1], [0]], np.float32), z.shape[1], axis=1)
+    if bias:
+        step.add(CopyBox(step.read(bias), affine[1]))
+    step.add(Convolve(_pixels(rows), filters, _pixels(z), _POINTWISE, affine=affine))
 
 
 def _backward(site: Site[LSTMLayer]) -> Step:

@@ -49,6 +49,7 @@ BODIES = {
     "bias": alone("Bias") + after("ReLU"),
     "bias in place": COPY + after("Bias"),
     "channel gate": GATES + alone("Scale", "scale_param { axis: 0 }", "x gates") + after("ReLU"),
+    "axpy": GATES + OTHER + alone("Axpy", bottoms="gates x other") + after("ReLU"),
     "gate in place": GATES + COPY + after("Scale", "scale_param { axis: 0 }", also="gates"),
     "batch norm": alone("BatchNorm"),
     "batch norm beside its bottom": alone("BatchNorm") + after("Scale", BIAS) + after("ReLU"),
@@ -203,3 +204,28 @@ def test_inner_products_agree_with_the_general_kernel(shape, outputs, axis, tran
     net = run()
     with unoptimized():
         assert_same_state(net, run())
+
+
+@pytest.mark.parametrize("phase", [caffelite.TRAIN, caffelite.TEST])
+@pytest.mark.parametrize(("steps", "streams", "features"), [(2, 1, 200), (9, 14, 5)])
+def test_an_lstm_agrees_with_the_general_kernel(steps, streams, features, phase):
+    """With many rows of few features, the input's weights are packed."""
+    text = "force_backward: true " * (phase == caffelite.TRAIN)
+    text += inputs("x", steps, streams, features) + inputs("cont", steps, streams)
+    text += inputs("static", streams, 3)
+    text += alone("LSTM", "recurrent_param { num_output: 19 }", "x cont static")
+
+    def after_two_passes():
+        net = make_net(text, phase)
+        net.blobs["cont"].data[...] = net.blobs["cont"].data > -1
+        for _ in range(2):  # The state is carried over, and the parameters change.
+            y = net.forward()["y"]
+            if phase == caffelite.TRAIN:
+                net.backward(y=y.copy())
+            for blob in net.params["y"]:
+                blob.data[...] *= 0.5
+        return net
+
+    net = after_two_passes()
+    with unoptimized():
+        assert_same_state(net, after_two_passes())

@@ -25,7 +25,8 @@ INLINE void zip_vectors(const struct zip_job *job, int64_t p, int64_t c, int64_t
     const vec even = load_at(&job->even, p, c, lanes), odd = load_at(&job->odd, p, c, lanes);
     store_at(&job->to, p, 2 * c, 2 * lanes, PICK(even, odd, FIRST_HALVES));
     if (2 * lanes > VEC_LANES)
-        store_at(&job->to, p, 2 * c + VEC_LANES, 2 * lanes - VEC_LANES, PICK(even, odd, SECOND_HALVES));
+        store_at(&job->to, p, 2 * c + VEC_LANES, 2 * lanes - VEC_LANES,
+                 PICK(even, odd, SECOND_HALVES));
 }
 
 struct plan {
@@ -51,7 +52,7 @@ int KERNEL(zip_channels)(const struct zip_job *job)
 {
     const int64_t floats = pixel_count(&job->to) * job->to.channels;
     const int64_t tasks = ceil_div(floats, PATCH_FLOATS);
-    const struct plan plan = {
-        *job, floats < LEAST_SHARED_FLOATS * thread_count() ? tasks : round_up(tasks, thread_count())};
+    const int is_shared = floats >= LEAST_SHARED_FLOATS * thread_count();
+    const struct plan plan = {*job, is_shared ? round_up(tasks, thread_count()) : tasks};
     return parallel_for(zip_task, &plan, plan.tasks, 0);
 }

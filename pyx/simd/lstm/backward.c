@@ -6,7 +6,8 @@ static void pack_task(const void *arguments, int64_t panel, UNUSED void *scratch
     const struct lstm_job *job = arguments;
     const int64_t depth = GATES * job->width, unit = panel * PANEL_WIDTH;
     for (int64_t k = 0; k < depth; k++)
-        memcpy(job->packed + (panel * depth + k) * PANEL_WIDTH, job->weights + k * job->width + unit,
+        memcpy(job->packed + (panel * depth + k) * PANEL_WIDTH,
+               job->weights + k * job->width + unit,
                min64(PANEL_WIDTH, job->width - unit) * sizeof(float));
 }
 

@@ -34,10 +34,11 @@ INLINE float *result_at(const struct top_k_job *job, int64_t o, int64_t place, i
 
 INLINE void report(const struct top_k_job *job, int64_t o, int64_t place, int64_t i, int64_t index)
 {
+    const float value = line_at(job, o, i)[index * job->inner];
     if (job->indices)
         *result_at(job, o, place, i) = (float)index;
     if (job->values)
-        *result_at(job, o, job->indices * job->k + place, i) = line_at(job, o, i)[index * job->inner];
+        *result_at(job, o, job->indices * job->k + place, i) = value;
 }
 
 /* Side by side */
@@ -103,7 +104,8 @@ static void short_rows_task(const void *arguments, int64_t task, void *scratch)
     const struct top_k_job *job = &plan.job;
     float *columns = scratch;
     for (int64_t b = task * plan.count; b < min64((task + 1) * plan.count, plan.total); b++) {
-        const int64_t first = b * LINES_PER_BLOCK, rows = min64(LINES_PER_BLOCK, job->outer - first);
+        const int64_t first = b * LINES_PER_BLOCK;
+        const int64_t rows = min64(LINES_PER_BLOCK, job->outer - first);
         transpose_block((struct block){line_at(job, first, 0), columns, rows, job->candidates,
                                        job->candidates, LINES_PER_BLOCK});
         for (int64_t r = 0; r < rows; r += VEC_LANES) {
@@ -174,7 +176,8 @@ static void heap_task(const void *arguments, int64_t task, void *scratch)
     const struct plan plan = *(const struct plan *)arguments;
     const struct top_k_job *job = &plan.job;
     int64_t *heap = scratch;
-    for (int64_t line = task * plan.count; line < min64((task + 1) * plan.count, plan.total); line++) {
+    const int64_t stop = min64((task + 1) * plan.count, plan.total);
+    for (int64_t line = task * plan.count; line < stop; line++) {
         const int64_t o = line / job->inner, i = line % job->inner;
         fill_heap(job, line_at(job, o, i), heap);
         for (int64_t place = job->k - 1; place >= 0; place--) {
@@ -193,10 +196,11 @@ static int share_out(task_fn run, const struct top_k_job *job, int64_t units, in
 
 int KERNEL(top_k)(const struct top_k_job *job)
 {
-    if (job->k <= MOST_IN_LANES && job->inner >= job->k + 1)
-        return share_out(columns_task, job, job->outer * ceil_div(job->inner, VEC_LANES), VEC_LANES, 0);
+    if (job->k <= MOST_IN_LANES && job->inner > job->k)
+        return share_out(columns_task, job, job->outer * ceil_div(job->inner, VEC_LANES),
+                         VEC_LANES, 0);
     if (job->k <= MOST_IN_LANES && job->inner == 1 && job->candidates <= SHORT_LINE)
-        return share_out(short_rows_task, job, ceil_div(job->outer, LINES_PER_BLOCK), LINES_PER_BLOCK,
-                         LINES_PER_BLOCK * job->candidates * sizeof(float));
+        return share_out(short_rows_task, job, ceil_div(job->outer, LINES_PER_BLOCK),
+                         LINES_PER_BLOCK, LINES_PER_BLOCK * job->candidates * sizeof(float));
     return share_out(heap_task, job, job->outer * job->inner, 1, job->k * sizeof(int64_t));
 }
