@@ -68,6 +68,7 @@ class Layer:
     shares_bottom_data = False  # The tops are bottom[0]'s memory; in place, it changes nothing.
     shapes_depend_on_values = False  # So it reshapes on every pass.
     frozen_params: ClassVar[frozenset[int]] = frozenset()  # Statistics: solvers leave them alone.
+    has_vendor_weights = False  # Files may hold them in another form: see net/weights_vendors.py.
     # The tops follow from the bottoms and parameters alone: no random draws, no state, no files.
     # Only such a layer is compiled, because a hidden blob is computed by running it again.
     is_pure = False

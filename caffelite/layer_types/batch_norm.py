@@ -38,6 +38,7 @@ class BatchNormLayer(Layer):
     runs_in_place = True
     backward_reads_top = False  # It keeps a copy itself, so that it can still fuse; see `kept_top`.
     frozen_params = frozenset({0, 1, 2})
+    has_vendor_weights = True
     kernels = (gpu.STORED, gpu.BATCH, simd.STORED, simd.BATCH, narrow.AFFINE)
 
     def __init__(self, param: LayerParameter) -> None:

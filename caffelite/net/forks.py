@@ -16,7 +16,6 @@ from caffelite.core.layer import describe
 from caffelite.core.registry import is_supplied
 from caffelite.errors import CaffeliteError, DefinitionError, located
 from caffelite.formats.files import StrPath, file_name
-from caffelite.layer_types.forks.prior_box import boxes_per_cell
 from caffelite.logs import logger
 from caffelite.net.alignment import Origin, crop_offsets, trace
 from caffelite.net.weights import stored_layers
@@ -90,6 +89,8 @@ def _prior_counts(origins: list[Origin]) -> Iterator[tuple[list[float], int, flo
     for origin in origins:
         if origin.param.type not in ("DetectionOutput", "MultiBoxLoss") or len(origin.sources) < 3:
             continue
+        from caffelite.layer_types.forks.prior_box import boxes_per_cell
+
         is_loss = origin.param.type == "MultiBoxLoss"
         settings = (
             origin.param.multibox_loss_param if is_loss else origin.param.detection_output_param

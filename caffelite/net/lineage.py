@@ -6,7 +6,6 @@ deploy net and its train_val net differ in: data layers, Splits, Dropout, filler
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -53,6 +52,8 @@ def _digest(node: Node, bottoms: list[str], sources: list[str]) -> str:
     settings = [param.pooling_param.pool, f"{param.relu_param.negative_slope:.4g}"]
     settings += [max(param.convolution_param.stride, default=1)]
     facts = [node.type, bottoms, sources, [blob.count for blob in node.layer.blobs], settings]
+    import json
+
     return _hashed([json.dumps(facts).encode()])
 
 

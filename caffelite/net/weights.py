@@ -22,7 +22,6 @@ from caffelite.logs import logger
 from caffelite.net.weights_binary import binary_layers, save_weights
 from caffelite.net.weights_hdf5 import hdf5_layers, save_weights_hdf5
 from caffelite.net.weights_types import WHAT, NamedBlobs, StoredLayer
-from caffelite.net.weights_vendors import adapted
 
 __all__ = ["Content", "load_weights", "save_weights", "save_weights_hdf5", "stored_layers"]
 
@@ -55,9 +54,7 @@ def load_weights(
         copies, spoiled = [], []
         for (name, blobs), found in _pairs(layers, stored, origin):
             with located(layer=f'layer "{name}"'):
-                own = _checked_copies(
-                    blobs, adapted(found, owners[name]) if name in owners else found
-                )
+                own = _checked_copies(blobs, _in_own_form(found, owners.get(name)))
             copies += own
             if any(np.isnan(values.max(initial=0)) for _, values in own):
                 spoiled.append(name)
@@ -69,6 +66,14 @@ def load_weights(
             *(_listed(spoiled), origin),
         )
     _report_unmatched(layers, stored, loaded, origin)
+
+
+def _in_own_form(found: StoredLayer, owner: Layer | None) -> StoredLayer:
+    if owner is None or not owner.has_vendor_weights:
+        return found
+    from caffelite.net.weights_vendors import adapted
+
+    return adapted(found, owner)
 
 
 def _store(copies: list[tuple[Blob, NDArray[Any]]]) -> None:

@@ -46,7 +46,7 @@ net.setInput(numpy.zeros((1, 1, 2, 2), "f"))
 net.forward()
 print(*sys.modules, sep=chr(10))
 """
-    tools = {"net.calibrate", "net.timing", "dnn.costs", "compile.tiling", "layer_types.data"}
+    tools = {"net.calibrate", "net.timing", "dnn.costs", "compile.tiling", "layer_types.batch_norm"}
     imported = {name.removeprefix("caffelite.") for name in printed_by(script)}
     assert imported & {*tools, "net.engine"} == {"net.engine"}
 

@@ -51,6 +51,7 @@ def bn_layer(param: LayerParameter) -> Layer:
 class BNLayer(Layer):
     """What the kinds share. Statistics are float64 arrays of shape (C,)."""
 
+    has_vendor_weights = True
     num_bottoms = 1
     num_tops: BlobCount = 1
     runs_in_place = True

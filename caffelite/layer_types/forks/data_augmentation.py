@@ -33,6 +33,7 @@ class DataAugmentationLayer(LooseLayer):
     the input's own mean instead, as OpenCV does.
     """
 
+    has_vendor_weights = True
     num_bottoms = num_tops = 1
     backward_reads_top = False
     frozen_params = frozenset({0, 1, 2})
