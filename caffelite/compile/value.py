@@ -52,8 +52,8 @@ class Value(Storage):
 
     def _window(self) -> Any:
         whole, start = self, 0
-        while whole.window_of is not None:
-            whole, start = whole.window_of[0], start + whole.window_of[1]
+        while (place := whole.window_of) is not None:
+            whole, start = place[0], start + place[1]
         return whole.view(whole.shape, Form.CHANNELS_LAST)[..., start : start + self.shape[1]]
 
     def holds(self, copy: Copy) -> bool:

@@ -50,7 +50,7 @@ def _project(
     step: Step, x: Blob, weights: Blob, z: Array, bias: Blob | None, training: bool
 ) -> None:
     rows = step.read(x).reshape(len(z), -1)
-    if not gains_by_packing(*rows.shape, z.shape[1], training):
+    if not gains_by_packing(len(rows), rows.shape[1], z.shape[1], training):
         shift = step.read(bias) if bias else None
         step.add(MatrixProduct(rows, step.read(weights), z, transposed=True, bias=shift))
         return
