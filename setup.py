@@ -7,6 +7,8 @@ C files, which under pyx/simd/ are compiled once per instruction set, or per nar
 from __future__ import annotations
 
 import os
+import platform
+import re
 import shlex
 import subprocess
 import sys
@@ -14,15 +16,20 @@ import sysconfig
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError
+from setuptools.errors import CompileError, PlatformError
 
 PYX = Path("pyx")
 SANITIZE = os.environ.get("CAFFELITE_BUILD_SANITIZE") == "1"
 WERROR = os.environ.get("CAFFELITE_BUILD_WERROR") == "1"
+CROSS_TARGET = os.environ.get("CAFFELITE_BUILD_TARGET")  # As zig names it: aarch64-macos.
+
+# Microsoft's compiler lacks vector extensions, and MinGW's gcc misaligns AVX spills. So Windows
+# builds with zig, a clang that pip installs along with its own headers and linker.
+WINDOWS_TARGETS = {"win-amd64": "x86_64-windows-gnu", "win-arm64": "aarch64-windows-gnu"}
 
 X86_ISAS = {
     "baseline": [],
@@ -54,7 +61,7 @@ CYTHON_DIRECTIVES = {
 }
 
 # Never -ffast-math: it loses NaNs, and can switch off denormals for the whole process.
-COMMON_FLAGS = ["-pthread", "-fvisibility=hidden", "-fno-math-errno", "-Wall", f"-I{PYX}"]
+COMMON_FLAGS = ["-fvisibility=hidden", "-fno-math-errno", "-Wall", f"-I{PYX}"]
 COMMON_FLAGS += ["-Werror"] if WERROR else []
 COMMON_FLAGS += ["-DBUILD_EMULATES_AVXVNNI"] if SANITIZE else []
 SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if SANITIZE else []
@@ -63,10 +70,74 @@ OPTIMIZER_FLAGS = ["-O1", "-g1", "-fno-wrapv", *SANITIZER_FLAGS] if SANITIZE els
 OWN_C_FLAGS = ["-std=gnu11", "-ffp-contract=fast", "-Wextra", "-Wshadow", "-Wvla"]
 
 
+class Toolchain(NamedTuple):
+    """The starts of the two command lines, and what follows the objects in the second."""
+
+    compiler: list[str]
+    linker: list[str]
+    libraries: list[str]
+
+
+def choose_toolchain(build: build_ext) -> Toolchain:
+    if CROSS_TARGET:
+        return zig_toolchain(CROSS_TARGET, build.libraries, build.library_dirs)
+    if sys.platform != "win32":
+        return pythons_toolchain(build.compiler.compiler_so, build.compiler.linker_so)
+    if sysconfig.get_platform() not in WINDOWS_TARGETS:
+        raise PlatformError(
+            f"caffelite needs a 64-bit Python, and this one is for {sysconfig.get_platform()}"
+        )
+    python = f"python{sysconfig.get_config_var('py_version_nodot')}"
+    return zig_toolchain(WINDOWS_TARGETS[sysconfig.get_platform()], [python], build.library_dirs)
+
+
+def pythons_toolchain(compiler: list[str], linker: list[str]) -> Toolchain:
+    """The one that has built this Python, unless CC and LDSHARED name another."""
+    compiler, linker = ([*for_one_architecture(each), "-pthread"] for each in (compiler, linker))
+    command = "xcode-select --install" if sys.platform == "darwin" else "apt install gcc"
+    require_compiler(compiler, f"Install gcc or clang, as with `{command}`, or name yours in CC.")
+    return Toolchain(compiler, linker, ["-lm"])
+
+
+def for_one_architecture(command: list[str]) -> list[str]:
+    """A universal Python on a Mac asks for both CPUs at once, but each needs its own flags."""
+    if command.count("-arch") < 2:
+        return command
+    pairs = zip(["", *command], command, strict=False)
+    others = [word for before, word in pairs if "-arch" not in (before, word)]
+    return [*others, "-arch", platform.machine()]
+
+
+def zig_toolchain(target: str, libraries: list[str], folders: list[str]) -> Toolchain:
+    zig = [sys.executable, "-m", "ziglang", "cc", "-target", target]
+    zig += ["-fwrapv", "-fno-sanitize=undefined"]  # As Python's own compiler flags have it.
+    require_compiler(zig, 'Install it with: pip install "ziglang==0.17.*"')
+    if "windows" not in target:
+        return Toolchain(zig, [*zig, "-shared", "-undefined", "dynamic_lookup"], [])
+    found = [f"-L{folder}" for folder in folders if os.path.isdir(folder)]
+    found += [f"-l{name}" for name in libraries]
+    # Up to 3.11, Python's headers define this macro only for Microsoft's compiler.
+    return Toolchain([*zig, "-DMS_WIN64="], [*zig, "-shared", "-s"], found)
+
+
+def probe(compiler: list[str]) -> subprocess.CompletedProcess[str]:
+    command = [*compiler, "-dM", "-E", "-x", "c", str(PYX / "runtime/runtime.h")]
+    return subprocess.run(command, capture_output=True, errors="replace", check=False)
+
+
+def require_compiler(compiler: list[str], advice: str) -> None:
+    try:
+        result = probe(compiler)
+        fault = result.returncode and (result.stderr.strip() or "it has failed")
+    except OSError as error:
+        fault = f"{compiler[0]}: {error.strerror}"
+    if fault:
+        raise PlatformError(f"the C compiler does not run ({fault}). {advice}")
+
+
 def predefined_macros(compiler: list[str]) -> list[str]:
     """Nothing, if the compiler refuses one of its flags."""
-    probe = [*compiler, "-dM", "-E", "-x", "c", os.devnull]
-    return subprocess.run(probe, capture_output=True, text=True, check=False).stdout.split()
+    return probe(compiler).stdout.split()
 
 
 def instruction_sets(compiler: list[str]) -> dict[str, list[str]]:
@@ -95,8 +166,10 @@ def narrow_variants(isas: dict[str, list[str]], extensions: list[str]) -> dict[s
 
 def prerequisites(depfile: Path) -> list[Path]:
     """The inputs that a compiler listed, in make's syntax."""
-    rule = depfile.read_text().replace("\\\n", " ")
-    return [Path(name) for name in shlex.split(rule.partition(": ")[2])]
+    rule = depfile.read_text("utf-8", "surrogateescape").replace("\\\n", " ")
+    # A backslash protects a space. Before a letter, it is part of a Windows path.
+    names = re.findall(r"(?:\\ |\S)+", rule.partition(": ")[2])
+    return [Path(name.replace("\\ ", " ")) for name in names]
 
 
 def is_current(target: Path, inputs: list[Path]) -> bool:
@@ -110,7 +183,7 @@ def make(target: Path, command: list[str], inputs: list[Path] | None = None) -> 
     Without `inputs`, the command lists them itself, in TARGET.dep.
     """
     record, line = Path(f"{target}.cmd"), shlex.join(command)
-    made_before = target.exists() and record.exists() and record.read_text() == line
+    made_before = target.exists() and record.exists() and record.read_bytes() == os.fsencode(line)
     if made_before and is_current(target, inputs or prerequisites(Path(f"{target}.dep"))):
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -119,18 +192,23 @@ def make(target: Path, command: list[str], inputs: list[Path] | None = None) -> 
     if subprocess.run(command, check=False).returncode:
         raise CompileError(f"this command failed: {line}")
     os.utime(target, ns=(started, started))  # A source saved meanwhile must count as newer.
-    record.write_text(line)
+    record.write_bytes(os.fsencode(line))
     return target
 
 
 class BuildKernels(build_ext):
     """Compiles in parallel, and only the objects whose sources, headers or flags have changed."""
 
-    user_options: ClassVar = [*build_ext.user_options, ("only=", None, "modules to build: a,b")]
+    user_options: ClassVar = [
+        *build_ext.user_options,
+        ("only=", None, "modules to build: a,b"),
+        ("check", None, "only show that the sources compile: neither optimize nor link"),
+    ]
 
     def initialize_options(self) -> None:
         super().initialize_options()
         self.only: str | None = None
+        self.check = False
 
     def finalize_options(self) -> None:
         super().finalize_options()
@@ -139,20 +217,26 @@ class BuildKernels(build_ext):
             self.extensions = [e for e in self.extensions if Path(e.sources[0]).stem in names]
 
     def build_extensions(self) -> None:
-        compiler = self.compiler.compiler_so
+        self.toolchain = choose_toolchain(self)
+        compiler = self.toolchain.compiler
         self.isas = instruction_sets(compiler)
         self.isa_extensions = [  # An older compiler builds without those that it does not know.
             name
             for name, (isa, _, flags) in EXTENSIONS.items()
             if isa in self.isas and predefined_macros([*compiler, *flags])
         ]
-        with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
+        pool = ThreadPoolExecutor(self.parallel or os.cpu_count())
+        try:
             objects = [
                 [pool.submit(*job) for job in self.compile_jobs(Path(extension.sources[0]))]
                 for extension in self.extensions
             ]
             for extension, futures in zip(self.extensions, objects, strict=True):
-                self.link(extension, [future.result() for future in futures])
+                compiled = [future.result() for future in futures]
+                if not self.check:
+                    self.link(extension, compiled)
+        finally:
+            pool.shutdown(cancel_futures=True)  # After an error, the rest need not be compiled.
 
     def compile_jobs(self, pyx: Path) -> list[tuple]:
         sources = sorted(pyx.parent.glob("*.c")) if pyx.parent.name == pyx.stem else []
@@ -187,25 +271,27 @@ class BuildKernels(build_ext):
 
     def compile_c(self, source: Path, name: str, flags: list[str]) -> Path:
         target = Path(self.build_temp, name)
-        command = [*self.compiler.compiler_so, *COMMON_FLAGS, *OPTIMIZER_FLAGS, *flags]
+        command = [*self.toolchain.compiler, *COMMON_FLAGS, *OPTIMIZER_FLAGS, *flags]
+        command += ["-O0"] if self.check else []
         command += [f"-DBUILD_HAS_{isa.upper()}" for isa in (*self.isas, *self.isa_extensions)]
         command += ["-MMD", "-MF", f"{target}.dep", "-c", str(source), "-o", str(target)]
         return make(target, command)
 
     def link(self, extension: Extension, objects: list[Path]) -> None:
         # Linked outside the package's folder, so that the build's records stay out of wheels.
-        library = Path(self.build_temp, f"{extension.name}.so")
-        command = [*self.compiler.linker_so, "-pthread", *SANITIZER_FLAGS, *map(str, objects)]
-        make(library, [*command, "-lm", "-o", str(library)], objects)
+        library = Path(self.build_temp, self.get_ext_filename(extension.name))
+        command = [*self.toolchain.linker, *SANITIZER_FLAGS, *map(str, objects)]
+        make(library, [*command, *self.toolchain.libraries, "-o", str(library)], objects)
         destination = Path(self.get_ext_fullpath(extension.name))
         destination.parent.mkdir(parents=True, exist_ok=True)
         self.copy_file(str(library), str(destination))
 
 
-setup(
-    ext_modules=[
-        Extension(f"caffelite._kernels.{pyx.stem}", [str(pyx)])
-        for pyx in sorted(PYX.rglob("*.pyx"))
-    ],
-    cmdclass={"build_ext": BuildKernels},
-)
+if __name__ == "__main__":
+    setup(
+        ext_modules=[
+            Extension(f"caffelite._kernels.{pyx.stem}", [pyx.as_posix()])
+            for pyx in sorted(PYX.rglob("*.pyx"))
+        ],
+        cmdclass={"build_ext": BuildKernels},
+    )

@@ -312,7 +312,7 @@ def suppress(
     job.min_score, job.max_overlap, job.eta, job.pixel = min_score, max_overlap, eta, pixel
     job.skipped_class = skipped_class
     kept = np.full((job.classes, job.limit), -1, np.int64)
-    job.kept = <int64_t *>call.elements(kept, "kept", "lq", kept.size, WRITE)
+    job.kept = <int64_t *>call.elements(kept, "kept", "q", kept.size, WRITE)
     if kept.size:
         call()
     found = kept >= 0

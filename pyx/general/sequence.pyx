@@ -2,17 +2,13 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetPointer
+from libc.stdint cimport int64_t
 
 from caffelite.errors import LimitError
 
 
-cdef extern from "<time.h>" nogil:
-    struct timespec:
-        long long tv_sec
-        long tv_nsec
-
-    int TIME_UTC
-    int timespec_get(timespec *time, int base)
+cdef extern from "runtime/platform.h" nogil:
+    int64_t monotonic_nanoseconds()
 
 
 ctypedef int (*run_fn)(void *call) noexcept nogil
@@ -21,7 +17,7 @@ cdef struct Entry:
     run_fn run  # NULL for a call that needs Python.
     void *call
 
-cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
+cdef int64_t NANOSECONDS_BETWEEN_SIGNAL_CHECKS = 50_000_000
 
 
 cdef class CallSequence:
@@ -66,19 +62,13 @@ cdef class CallSequence:
 
 cdef int run_for_a_while(const Entry *entries, Py_ssize_t *index) noexcept nogil:
     """Stops at a call that fails or needs Python, or when it is time to look for signals."""
-    cdef double start = seconds()
+    cdef int64_t until = monotonic_nanoseconds() + NANOSECONDS_BETWEEN_SIGNAL_CHECKS
     cdef int status
     while entries[index[0]].run != NULL:
         status = entries[index[0]].run(entries[index[0]].call)
         if status:
             return status
         index[0] += 1
-        if not 0 <= seconds() - start < SECONDS_BETWEEN_SIGNAL_CHECKS:  # The clock may be set back.
+        if monotonic_nanoseconds() >= until:
             break
     return 0
-
-
-cdef double seconds() noexcept nogil:
-    cdef timespec now
-    timespec_get(&now, TIME_UTC)
-    return now.tv_sec + now.tv_nsec * 1e-9

@@ -71,7 +71,7 @@ cdef class Call:
         """The buffer of `array`, whose element type is one of the struct codes in `formats`."""
         view = memoryview(array)
         cdef Py_buffer *buffer = PyMemoryView_GET_BUFFER(view)
-        if view.format not in formats:
+        if view.format not in formats and sized_code(view) not in formats:
             raise UsageError(f'{name} has elements of type "{view.format}", not "{formats}"')
         if access == WRITE and buffer.readonly:
             raise UsageError(f"{name} is read-only")
@@ -125,6 +125,14 @@ cdef class Call:
     cdef void *allocate(self, Py_ssize_t size) except NULL:
         """`size` bytes of zeros, for a job's tables, that last as long as the call."""
         return self.hold(bytearray(size), "a table", "B", WRITE).buf
+
+
+cdef str sized_code(view):
+    """A C long is an int on Windows and a long long elsewhere, and numpy calls either a long."""
+    code = view.format
+    if code == "l" or code == "L":
+        return ("iI" if view.itemsize == 4 else "qQ")[code == "L"]
+    return code
 
 
 cdef int run_call(void *call) noexcept nogil:

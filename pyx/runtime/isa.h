@@ -7,21 +7,45 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 
+/* __builtin_cpu_supports would need a runtime library, which not every toolchain has. */
+struct cpuid {
+    unsigned a, b, c, d;
+};
+
+static inline struct cpuid ask_cpu(unsigned leaf, unsigned subleaf)
+{
+    struct cpuid answer = {0, 0, 0, 0}; /* Stays so for a leaf that the CPU lacks. */
+    __get_cpuid_count(leaf, subleaf, &answer.a, &answer.b, &answer.c, &answer.d);
+    return answer;
+}
+
+static inline int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/* The registers that the operating system keeps across a switch of threads: XCR0. */
+static inline unsigned saved_registers(void)
+{
+    unsigned low = 0, high;
+    if (ask_cpu(1, 0).c & bit_OSXSAVE)
+        __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+
 static inline unsigned cpu_features(void)
 {
-    /* Older compilers do not know the newer names, so those come from CPUID's leaf 7. */
-    unsigned a = 0, b, c = 0, more = 0, d, found = 0;
-    if (__get_cpuid_count(7, 0, &a, &b, &c, &d) && a >= 1)
-        __get_cpuid_count(7, 1, &more, &b, &a, &d);
+    enum { YMM = 0x06, ZMM = 0xe6 };
+    enum { AVX512VNNI = 1 << 11, AVXVNNI = 1 << 4, AVX512BF16 = 1 << 5 }; /* Not in older headers. */
+    unsigned saved = saved_registers(), found = 0;
+    struct cpuid extended = ask_cpu(7, 0);
+    unsigned more = extended.a >= 1 ? ask_cpu(7, 1).a : 0;
 #ifdef BUILD_EMULATES_AVXVNNI
-    more |= 1 << 4;
+    more |= AVXVNNI;
 #endif
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        found |= FEATURE_AVX2 | (more >> 4 & 1 ? FEATURE_AVXVNNI : 0);
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"))
-        found |= FEATURE_AVX512 | (c >> 11 & 1 ? FEATURE_AVX512VNNI : 0) |
-                 (more >> 5 & 1 ? FEATURE_AVX512BF16 : 0);
+    if (has_all(saved, YMM) && has_all(ask_cpu(1, 0).c, bit_AVX | bit_FMA) && extended.b & bit_AVX2)
+        found |= FEATURE_AVX2 | (more & AVXVNNI ? FEATURE_AVXVNNI : 0);
+    if (has_all(saved, ZMM) &&
+        has_all(extended.b, bit_AVX512F | bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW))
+        found |= FEATURE_AVX512 | (extended.c & AVX512VNNI ? FEATURE_AVX512VNNI : 0) |
+                 (more & AVX512BF16 ? FEATURE_AVX512BF16 : 0);
     return found;
 }
 
@@ -44,7 +68,7 @@ static inline unsigned cpu_features(void) { return 0; }
 static inline int cpu_is_amd(void)
 {
 #if defined(__x86_64__)
-    return __builtin_cpu_is("amd");
+    return ask_cpu(0, 0).b == signature_AMD_ebx;
 #else
     return 0;
 #endif

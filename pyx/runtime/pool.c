@@ -3,14 +3,10 @@
  * asleep, descheduled or was never started delays nothing. */
 #include "runtime/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <string.h>
-#include <time.h>
 
+#include "runtime/platform.h"
 #include "runtime/thread_state.h"
 
 enum {
@@ -51,32 +47,25 @@ static struct signals {
     _Alignas(CACHE_LINE) atomic_int sleepers;
     atomic_int staffed_for; /* The size for which workers were last started. */
     int workers;
-    pthread_mutex_t lock;
-    pthread_cond_t job_posted, resized;
+    mutex lock;
+    condition job_posted, resized;
 } pool;
 static const struct signals fresh_signals = {
-    .lock = PTHREAD_MUTEX_INITIALIZER,
-    .job_posted = PTHREAD_COND_INITIALIZER,
-    .resized = PTHREAD_COND_INITIALIZER,
+    .lock = MUTEX_INITIALIZER,
+    .job_posted = CONDITION_INITIALIZER,
+    .resized = CONDITION_INITIALIZER,
 };
 
 /* Spins politely: with more threads than cores, the one that is waited for gets to run. */
 static void relax(unsigned round)
 {
     if (round % PAUSES_PER_YIELD == 0)
-        sched_yield();
+        yield_thread();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
 #endif
-}
-
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 static bool claim(struct share *share, bool own, int64_t *task)
@@ -115,31 +104,31 @@ static void work_on(struct slot *slot, int thread)
 
 static void wait_for_job(unsigned seen)
 {
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    for (unsigned round = 1; round % PAUSES_PER_YIELD || nanoseconds() < deadline; round++) {
+    int64_t until = monotonic_nanoseconds() + SPIN_NANOSECONDS;
+    for (unsigned round = 1; round % PAUSES_PER_YIELD || monotonic_nanoseconds() < until; round++) {
         if (pool.jobs_posted != seen)
             return;
         relax(round);
     }
-    pthread_mutex_lock(&pool.lock);
+    mutex_lock(&pool.lock);
     pool.sleepers++;
     while (pool.jobs_posted == seen)
-        pthread_cond_wait(&pool.job_posted, &pool.lock);
+        condition_wait(&pool.job_posted, &pool.lock);
     pool.sleepers--;
-    pthread_mutex_unlock(&pool.lock);
+    mutex_unlock(&pool.lock);
 }
 
 static void wait_until_wanted(int thread)
 {
     if (thread < wanted_threads)
         return;
-    pthread_mutex_lock(&pool.lock);
+    mutex_lock(&pool.lock);
     while (thread >= wanted_threads)
-        pthread_cond_wait(&pool.resized, &pool.lock);
-    pthread_mutex_unlock(&pool.lock);
+        condition_wait(&pool.resized, &pool.lock);
+    mutex_unlock(&pool.lock);
 }
 
-static void *worker_main(void *number)
+static thread_result worker_main(void *number)
 {
     int thread = (int)(intptr_t)number;
     flush_denormals();
@@ -151,24 +140,18 @@ static void *worker_main(void *number)
                 work_on(slot, thread);
         wait_for_job(seen);
     }
-    return NULL;
+    return 0;
 }
 
 /* If the system refuses a thread, the others do its share; the next resize tries again. */
 static void start_workers(int threads)
 {
-    sigset_t all, previous; /* Signals belong to Python's threads, so workers block them all. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pthread_mutex_lock(&pool.lock);
-    for (pthread_t worker; pool.workers + 1 < threads; pool.workers++) {
-        if (pthread_create(&worker, NULL, worker_main, (void *)(intptr_t)(pool.workers + 1)))
-            break;
-        pthread_detach(worker);
-    }
+    mutex_lock(&pool.lock);
+    while (pool.workers + 1 < threads &&
+           start_thread(worker_main, (void *)(intptr_t)(pool.workers + 1)))
+        pool.workers++;
     pool.staffed_for = threads;
-    pthread_mutex_unlock(&pool.lock);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    mutex_unlock(&pool.lock);
 }
 
 static struct slot *take_slot(void)
@@ -194,9 +177,9 @@ static void post(struct slot *slot, struct job job, int64_t tasks, int share_cou
     }
     pool.jobs_posted++;
     if (pool.sleepers) {
-        pthread_mutex_lock(&pool.lock);
-        pthread_cond_broadcast(&pool.job_posted);
-        pthread_mutex_unlock(&pool.lock);
+        mutex_lock(&pool.lock);
+        condition_broadcast(&pool.job_posted);
+        mutex_unlock(&pool.lock);
     }
 }
 
@@ -236,11 +219,11 @@ int pool_run(task_fn run, const void *arguments, int64_t tasks, size_t scratch_b
 
 void pool_resize(int threads)
 {
-    pthread_mutex_lock(&pool.lock);
+    mutex_lock(&pool.lock);
     wanted_threads = threads;
     pool.staffed_for = 0;
-    pthread_cond_broadcast(&pool.resized);
-    pthread_mutex_unlock(&pool.lock);
+    condition_broadcast(&pool.resized);
+    mutex_unlock(&pool.lock);
 }
 
 int pool_size(void) { return wanted_threads; }
@@ -253,9 +236,8 @@ static void forget_parents_threads(void)
             memset(slot, 0, sizeof *slot);
 }
 
-int pool_init(void)
+bool pool_init(void)
 {
     forget_parents_threads();
-    int error = scratch_init();
-    return error ? error : pthread_atfork(NULL, NULL, forget_parents_threads);
+    return scratch_init() && call_after_fork(forget_parents_threads);
 }

@@ -2,10 +2,12 @@
 #ifndef CAFFELITE_POOL_H
 #define CAFFELITE_POOL_H
 
+#include <stdbool.h>
+
 #include "runtime/runtime.h"
 
-/* Call once, before anything else. Returns 0, or an errno value. */
-int pool_init(void);
+/* Call once, before anything else. Tells whether it has succeeded. */
+bool pool_init(void);
 
 /* `threads` counts the caller, and is from 1 to MAX_THREADS. Workers start when first needed. */
 void pool_resize(int threads);

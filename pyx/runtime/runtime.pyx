@@ -23,7 +23,7 @@ cdef extern from "runtime/thread_state.h":
     void *reserve_shared_scratch(size_t bytes)
 
 cdef extern from "runtime/pool.h":
-    int pool_init()
+    bint pool_init()
     void pool_resize(int threads)
     int pool_size()
     int pool_run()
@@ -32,7 +32,7 @@ cdef tuple ISA_NAMES = ("baseline", "avx2", "avx512", "neon")  # In the order of
 cdef unsigned features = cpu_features()  # Asking a virtual machine is slow.
 MAX_THREADS = THREAD_LIMIT
 
-if pool_init():
+if not pool_init():
     raise LimitError("there is no memory left to set up the thread pool")
 
 cdef Runtime shared = Runtime(

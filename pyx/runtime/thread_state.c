@@ -1,18 +1,12 @@
 #include "runtime/thread_state.h"
 
-#include <pthread.h>
-#include <stdlib.h>
-
+#include "runtime/platform.h"
 #include "runtime/runtime.h"
 
 /* A thread's block holds its capacity in the first cache line; the scratch follows. */
-static pthread_key_t task_key, shared_key;
+static thread_block task_key, shared_key;
 
-int scratch_init(void)
-{
-    int error = pthread_key_create(&task_key, free);
-    return error ? error : pthread_key_create(&shared_key, free);
-}
+bool scratch_init(void) { return thread_block_init(&task_key) && thread_block_init(&shared_key); }
 
 static int scratch_fits(size_t capacity, size_t bytes)
 {
@@ -23,20 +17,18 @@ static int scratch_fits(size_t capacity, size_t bytes)
 #endif
 }
 
-static void *reserve(pthread_key_t key, size_t bytes)
+static void *reserve(thread_block key, size_t bytes)
 {
-    void *block = pthread_getspecific(key);
+    void *block = thread_block_get(key);
     if (block && scratch_fits(*(size_t *)block, bytes))
         return (char *)block + CACHE_LINE;
 
-    void *larger;
-    if (bytes > SIZE_MAX / 2 || posix_memalign(&larger, CACHE_LINE, CACHE_LINE + bytes))
-        return NULL;
-    if (pthread_setspecific(key, larger)) {
-        free(larger);
+    void *larger = bytes > SIZE_MAX / 2 ? NULL : aligned_allocate(CACHE_LINE, CACHE_LINE + bytes);
+    if (!larger || !thread_block_set(key, larger)) {
+        aligned_free(larger);
         return NULL;
     }
-    free(block);
+    aligned_free(block);
     *(size_t *)larger = bytes;
     return (char *)larger + CACHE_LINE;
 }

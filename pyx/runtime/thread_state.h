@@ -2,11 +2,12 @@
 #ifndef CAFFELITE_THREAD_STATE_H
 #define CAFFELITE_THREAD_STATE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Returns 0, or an errno value. */
-int scratch_init(void);
+/* Tells whether it has succeeded. */
+bool scratch_init(void);
 
 /* At least `bytes` bytes, the calling thread's until it asks again or ends. NULL: out of memory. */
 void *reserve_task_scratch(size_t bytes);
