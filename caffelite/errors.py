@@ -114,7 +114,10 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise MissingExtraError(
-            f"{purpose} needs the package {module.partition('.')[0]} ({error}). "
-            f'In caffelite\'s source folder, run: pip install ".[{extra}]"'
-        ) from error
+        from caffelite.system.extras import this_host, why_left_out
+
+        package = module.partition(".")[0]
+        advice = why_left_out(package, this_host())
+        advice = advice or f'In caffelite\'s source folder, run: pip install ".[{extra}]"'
+        message = f"{purpose} needs the package {package} ({error}). {advice}"
+        raise MissingExtraError(message) from error

@@ -2,6 +2,8 @@ import contextlib
 
 import pytest
 
+pytest_plugins = ["tests.systems"]
+
 
 @contextlib.contextmanager
 def unoptimized():

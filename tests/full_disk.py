@@ -1,5 +1,4 @@
 import contextlib
-import resource
 import sys
 from unittest import mock
 
@@ -7,6 +6,8 @@ from unittest import mock
 @contextlib.contextmanager
 def files_limited_to(size):
     """A write past this size fails as on a full disk, though with EFBIG in place of ENOSPC."""
+    import resource
+
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:

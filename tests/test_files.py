@@ -79,6 +79,7 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, content):
     assert files.read_text(tmp_path / "list", "list") == "é 1\nb 2\n"
 
 
+@pytest.mark.posix("names of any bytes")
 def test_a_name_in_another_encoding_still_names_its_file(tmp_path):
     (tmp_path / "list").write_bytes(b"caf\xe9.png")
     assert os.fsencode(files.read_text(tmp_path / "list", "list")) == b"caf\xe9.png"
@@ -95,16 +96,22 @@ def test_unreadable_paths(in_tmp_path):
         files.read_bytes(0, "list")
 
 
-def test_the_limit_holds_for_files_and_pipes(tmp_path):
+def test_the_limit_holds_for_files(tmp_path):
     (tmp_path / "file").write_bytes(b"x" * 11)
+    assert files.read_bytes(tmp_path / "file", "list", limit=11) == b"x" * 11
+    with pytest.raises(LimitError, match="limit of 10 bytes"):
+        files.read_bytes(tmp_path / "file", "list", limit=10)
+
+
+@pytest.mark.posix("named pipes")
+def test_the_limit_holds_for_pipes(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[b"x" * 11], daemon=True).start()
-    assert files.read_bytes(tmp_path / "file", "list", limit=11) == b"x" * 11
-    for name in ("file", "pipe"):
-        with pytest.raises(LimitError, match="limit of 10 bytes"):
-            files.read_bytes(tmp_path / name, "list", limit=10)
+    with pytest.raises(LimitError, match="limit of 10 bytes"):
+        files.read_bytes(tmp_path / "pipe", "list", limit=10)
 
 
+@pytest.mark.posix("symbolic links")
 def test_atomic_write_replaces_only_at_the_end_and_keeps_links_and_modes(tmp_path):
     target, link = tmp_path / ("m" * 255), tmp_path / "link"
     target.write_text("old")

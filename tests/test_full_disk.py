@@ -49,6 +49,7 @@ def _inputs(in_tmp_path):
 
 
 @pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.posix("resource limits")
 def test_a_full_disk_is_a_file_error(writer, monkeypatch):
     if writer == "demo":
         os.mkdir("empty")
@@ -59,6 +60,7 @@ def test_a_full_disk_is_a_file_error(writer, monkeypatch):
     assert sorted(os.listdir()) == before
 
 
+@pytest.mark.posix("resource limits")
 def test_a_log_that_cannot_be_written_is_an_error_only_after_the_work(capsys, caplog):
     caffelite.Net(NET, caffelite.TEST).save("net.caffemodel")
     with files_limited_to(10), pytest.raises(FileError, match=r"caffelite\.INFO.*cannot write"):

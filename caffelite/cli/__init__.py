@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 import caffelite
-from caffelite import logs
+from caffelite import logs, system
 from caffelite.cli import commands, import_flag, log_flags
 from caffelite.cli.flags import Parser, is_bare_flag
 from caffelite.errors import CaffeliteError, UsageError, suggestion
@@ -21,19 +21,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     level = logs.logger.level
     logs.init_log()
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        words = list(sys.argv[1:] if argv is None else argv)
+        if argv is None and not _runs_a_program(words):  # Else the streams are a program's.
+            system.set_output_encoding()
+        _dispatch(words)
         sys.stdout.flush()
-    except BrokenPipeError:  # As in `caffelite summary net.prototxt | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except (CaffeliteError, OSError, MemoryError) as error:
-        logs.logger.critical("%s", str(error) or "out of memory")
+        if system.is_closed_pipe(error):  # As in `caffelite summary net.prototxt | head`.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        else:
+            logs.logger.critical("%s", str(error) or "out of memory")
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     finally:
         logs.logger.setLevel(level)  # For a program that calls this and goes on.
     return 0
+
+
+def _runs_a_program(words: list[str]) -> bool:
+    position = _find_command(words)
+    return position is not None and words[position] == "run"
 
 
 def _dispatch(words: list[str]) -> None:

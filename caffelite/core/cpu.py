@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
+from caffelite import system
 from caffelite._kernels import runtime
 from caffelite.core import context
 from caffelite.errors import UsageError
@@ -58,18 +59,13 @@ def default_isa(environ: Mapping[str, str]) -> str:
     return forced or [isa for isa in supported if isa in TESTED_ISAS][-1]
 
 
-def allowed_cpus() -> set[int]:
-    """The numbers of the CPUs in this process's affinity mask."""
-    affinity = getattr(os, "sched_getaffinity", None)  # macOS has none.
-    return set(affinity(0) if affinity else range(os.cpu_count() or 1))
-
-
 def usable_cpus(root: Path = Path("/")) -> int:
     """The CPUs of the affinity mask, but no more than any enclosing cgroup's quota pays for.
 
     A fraction of a CPU is dropped: a thread that is throttled holds up all the others.
     """
-    return max(1, math.floor(min([len(allowed_cpus()), *map(_quota, _cgroup_folders(root))])))
+    quotas = map(_quota, _cgroup_folders(root))
+    return max(1, math.floor(min([len(system.allowed_cpus()), *quotas])))
 
 
 def _cgroup_folders(root: Path) -> Iterator[Path]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import weakref
+
+from caffelite import system
 
 
 class Guard:
@@ -23,4 +24,4 @@ def _open_all() -> None:
         guard.lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_open_all)
+system.on_fork(after_in_child=_open_all)

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
+from caffelite import system
 from caffelite.data.backend import Reader, Record, Value, Writer, key_text
 from caffelite.data.lmdb_reader import LmdbReader
 from caffelite.errors import FileError, located
@@ -193,6 +194,6 @@ def create_database(name: str, backend: str) -> Iterator[NewDatabase]:
                 writer.finish()
         require_new([name])
         with _faults_of(name, "create the database"):
-            os.rename(temporary, name)
+            system.rename_folder(temporary, name)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)

@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from caffelite import system
 from caffelite.data.backend import Record, lost_record
 from caffelite.errors import FileError, import_extra
 
-# plyvel has wheels up to Python 3.12; its continuation, plyvel-next, has them from there on.
+# plyvel-next continues plyvel, and has wheels from Python 3.12 on.
 _PACKAGE = "plyvel_next" if importlib.util.find_spec("plyvel_next") else "plyvel"
 plyvel = import_extra(_PACKAGE, "leveldb", "a LevelDB database")
 
@@ -30,7 +31,7 @@ def _note_fork() -> None:
     _is_forked = True
 
 
-os.register_at_fork(after_in_child=_note_fork)
+system.on_fork(after_in_child=_note_fork)
 
 
 @contextmanager
@@ -38,7 +39,7 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except plyvel.Error as error:
-        detail = " ".join(os.fsdecode(part) for part in error.args)
+        detail = " ".join(system.path_from_bytes(os.fsencode(part)) for part in error.args)
         raise FileError(f"LevelDB reports {detail}") from error
 
 
@@ -123,7 +124,7 @@ class LevelDbReader:
 def _fill_twin(folder: Path, twin: Path) -> None:
     for file in folder.iterdir():
         if file.suffix in (".ldb", ".sst"):
-            (twin / file.name).symlink_to(file)
+            system.link_file(twin / file.name, file)
         elif file.suffix == ".log" or file.name.startswith(("CURRENT", "MANIFEST-")):
             shutil.copyfile(file, twin / file.name)
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from caffelite import system
 from caffelite.errors import CaffeliteError, DataError, FileError, located
 from caffelite.formats.files import read_text
 from caffelite.logs import logger
@@ -58,7 +59,7 @@ def _unquoted(text: str) -> str:
 
 def listed_path(text: str) -> str:
     """The path with the very bytes that the list has, whatever the locale's encoding."""
-    return os.fsdecode(_unquoted(text).encode(errors="surrogateescape"))
+    return system.path_from_bytes(_unquoted(text).encode(errors="surrogateescape"))
 
 
 def read_path_list(path: str, what: str) -> list[tuple[Line, str]]:

@@ -13,6 +13,8 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from caffelite import system
+
 # It answers each of two requests with the newest transaction that lock.mdb knows, or with a reason.
 # It reads no page of the tree, so damage cannot end it.
 _HOLDER = """
@@ -68,6 +70,8 @@ class _Holder:
 
     def __init__(self, folder: str) -> None:
         _require_lock_file(os.path.join(folder, "lock.mdb"))
+        if getattr(sys, "frozen", False):  # There, sys.executable would start the app again.
+            raise OSError("a frozen app has no Python to hold the lock")
         self._owner = os.getpid()
         import_path = os.pathsep.join(filter(os.path.isabs, map(str, sys.path)))
         self._process = subprocess.Popen(
@@ -78,7 +82,7 @@ class _Holder:
             stderr=subprocess.DEVNULL,
             cwd="/",  # Away from any folder of the user's that is called lmdb.
             env=os.environ | {"PYTHONPATH": import_path},
-            start_new_session=True,  # Ctrl-C must not end it within an iteration.
+            **system.AWAY_FROM_TERMINAL,  # Ctrl-C must not end it within an iteration.
         )
         weakref.finalize(self, _end, self._process, self._owner)
 
@@ -88,7 +92,7 @@ class _Holder:
 
     def ask(self) -> str:
         assert self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
+        with suppress(OSError):  # It has ended, which the empty answer shows.
             self._process.stdin.write(b"\n")
         answer: bytes = self._process.stdout.readline()
         return answer.decode(errors="replace").strip() or "the process that locks it has ended"
@@ -104,5 +108,4 @@ def _require_lock_file(path: str) -> None:
 
 def _end(process: subprocess.Popen[bytes], owner: int) -> None:
     if os.getpid() == owner:
-        with process:  # A forked child may keep the pipe open, so closing it is not enough.
-            process.terminate()
+        system.end_pipe_reader(process)

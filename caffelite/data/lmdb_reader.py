@@ -18,6 +18,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from caffelite import system
 from caffelite._kernels.lmdb_pages import big_values, branch_nodes, leaf_nodes, neighbours
 from caffelite.data.backend import Value, key_text, lost_record
 from caffelite.data.lmdb_lock import ReadLock
@@ -75,7 +76,7 @@ _Leaf = dict[bytes, bytes | _BigValue | None]
 
 class LmdbReader:
     def __init__(self, folder: str) -> None:
-        self._file = os.open(os.path.join(folder, "data.mdb"), os.O_RDONLY)
+        self._file = system.open_to_read(os.path.join(folder, "data.mdb"))
         weakref.finalize(self, os.close, self._file)
         self._branches: dict[int, tuple[list[bytes], list[int]]] = {}
         self._listed: _Leaf = {}  # The leaves behind the keys that were last asked for.
@@ -95,7 +96,7 @@ class LmdbReader:
 
     def _identify(self) -> tuple[_Format, int]:
         self._size = os.fstat(self._file).st_size
-        head = os.pread(self._file, HEAD_BYTES, 0)
+        head = system.read_at(self._file, HEAD_BYTES, 0)
         for layout in _FORMATS:
             if head.startswith(_MAGIC, layout.header.size):
                 meta = self._meta_at(layout.header.size)
@@ -153,7 +154,7 @@ class LmdbReader:
         return True
 
     def _read(self, offset: int, size: int) -> bytes:
-        content = os.pread(self._file, size, offset) if offset + size <= self._size else b""
+        content = system.read_at(self._file, size, offset) if offset + size <= self._size else b""
         if len(content) < size:
             raise self._cut_short(offset + size)
         return content
@@ -167,7 +168,7 @@ class LmdbReader:
             part, unused = unused[: len(span)], unused[len(span) :]
             parts.append(part)
             while part:  # One call reads 2 GiB at most.
-                if not (count := os.preadv(self._file, [part], span.stop - len(part))):
+                if not (count := system.read_into(self._file, part, span.stop - len(part))):
                     raise self._cut_short(span.stop)
                 part = part[count:]
         return parts

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from caffelite.core.storage import Array, Shape
 from caffelite.dnn.building import Builder
 from caffelite.dnn.images import channel_means
 from caffelite.dnn.mats import as_mat, as_numbers
-from caffelite.dnn.opencv import methods_raise_cv2_error
+from caffelite.dnn.opencv import methods_raise_cv2_error, ticks_per_nanosecond
 from caffelite.dnn.outline import INPUT_LAYER, Entry
 from caffelite.dnn.passes import Passes
 from caffelite.errors import ShapeError, UsageError
@@ -126,14 +127,16 @@ class Net:
             return self._passes.run(inputs, wanted, tops)
 
     def getPerfProfile(self) -> tuple[int, NDArray[np.float64]]:
-        """The last forward's nanoseconds, which are OpenCV's ticks on Linux, and each layer's.
+        """The last forward's time and each layer's, in OpenCV's ticks, or else in nanoseconds.
 
         Passes are not timed layer by layer. The first call runs the net twice more, for the shares.
         """
         with self._lock.taken(wait=True):
             if self._passes is None or not self._passes.nanoseconds:
                 return 0, np.zeros(len(self._entries))
-            return self._passes.nanoseconds, self._passes.layer_times(self._entries)
+            nanoseconds = self._passes.nanoseconds
+            ticks = math.ceil(nanoseconds * ticks_per_nanosecond())
+            return ticks, self._passes.layer_times(self._entries) * (ticks / nanoseconds)
 
     def set_precision(
         self, precision: str, calibration: Calibration | StrPath | None = None

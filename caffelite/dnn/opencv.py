@@ -31,6 +31,12 @@ def opencvs_own(name: str, purpose: str) -> Any:
         raise UsageError(f"{purpose} needs OpenCV's cv2.dnn.{name} ({error})") from error
 
 
+def ticks_per_nanosecond() -> float:
+    """Programs divide by `cv2.getTickFrequency()`, which is 1e9 on Linux but less on Windows."""
+    frequency = getattr(sys.modules.get("cv2"), "getTickFrequency", None)
+    return frequency() / 1e9 if frequency else 1.0
+
+
 def raises_cv2_error(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """In a program that has imported cv2, caffelite's exceptions become `cv2.error` as well."""
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import re
-import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
+from caffelite import system
 from caffelite.errors import FileError, LimitError, UsageError, located
 from caffelite.formats.file_kinds import HEAD_BYTES, kind_of, mismatch
 from caffelite.formats.file_span import FileSpan
@@ -31,6 +32,7 @@ __all__ = [
 StrPath: TypeAlias = str | os.PathLike[str]
 
 _UTF_16_START = re.compile(rb"\xff\xfe|\xfe\xff|(?:[\t-~]\0){8}")
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def file_name(path: StrPath, what: str) -> str:
@@ -57,7 +59,11 @@ def _opened(path: StrPath, what: str) -> Iterator[BinaryIO]:
 def _unreadable(name: str, what: str, error: OSError) -> FileError:
     if isinstance(error, FileNotFoundError):
         where = "" if os.path.isabs(name) else f" in the working directory {_cwd()}"
-        return FileError(f"cannot read the {what}: no such file{where}")
+        hint = ". Its name is not UTF-8, so the list that gives it may need saving as UTF-8."
+        hint = hint if _UNDECODED_BYTE.search(name) else ""
+        return FileError(f"cannot read the {what}: no such file{where}{hint}")
+    if os.path.isdir(name):  # Windows would only deny access.
+        return FileError(f"cannot read the {what}: {os.strerror(errno.EISDIR)}")
     return FileError(f"cannot read the {what}: {error.strerror or error}")
 
 
@@ -173,22 +179,9 @@ def _replacing(target: Path) -> Iterator[Path]:
     temporary.touch(exist_ok=False)
     try:
         yield temporary
-        _flush(temporary)
-        with suppress(OSError):  # There is no older file, or the file system has no modes.
-            temporary.chmod(stat.S_IMODE(target.stat().st_mode))
-        temporary.replace(target)
+        system.replace_file(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
-    with suppress(OSError):  # Some file systems cannot flush a folder.
-        _flush(target.parent)
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _write_fault(name: str, error: OSError) -> str:

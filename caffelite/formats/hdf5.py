@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from caffelite import system
 from caffelite.errors import CaffeliteError, FileError, located
 from caffelite.formats.file_kinds import HDF5, HDF5_SIGNATURE, mismatch
 from caffelite.formats.files import StrPath, atomic_write, read_head, writing
@@ -96,7 +96,7 @@ def _extend(path: str, add: Callable[[h5py.File], None]) -> None:
 
     with writing(path), open(path, "r+b", buffering=0) as stream:
         _keep_writers_out(stream)
-        draft = _Draft(stream.fileno())
+        draft = _Draft(stream)
         try:
             with h5py.File(draft, "r+") as file:
                 add(file)
@@ -108,9 +108,8 @@ def _extend(path: str, add: Callable[[h5py.File], None]) -> None:
 
 
 def _keep_writers_out(stream: io.FileIO) -> None:
-    """libhdf5's writers take this lock for themselves. Its readers share it, and may stay."""
     try:
-        fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        system.keep_writers_out(stream)
     except BlockingIOError as error:
         raise OSError("another program has it open for writing") from error
     except OSError:
@@ -120,9 +119,9 @@ def _keep_writers_out(stream: io.FileIO) -> None:
 class _Draft(io.RawIOBase):
     """A file whose changes stay in memory until `commit`."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor, self._position = descriptor, 0
-        self._old_size = self._size = os.fstat(descriptor).st_size
+    def __init__(self, stream: io.FileIO) -> None:
+        self._stream, self._position = stream, 0
+        self._old_size = self._size = os.fstat(stream.fileno()).st_size
         self._changes: list[tuple[int, bytes]] = []
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
@@ -146,9 +145,9 @@ class _Draft(io.RawIOBase):
         return self._size
 
     def _content(self, start: int, stop: int) -> bytearray:
-        content = bytearray(
-            os.pread(self._descriptor, stop - start, start).ljust(stop - start, b"\0")
-        )
+        content = bytearray(stop - start)  # Past the file's end, it stays zero.
+        self._stream.seek(start)
+        self._stream.readinto(content)
         for offset, change in self._changes:
             first, last = max(start, offset), min(stop, offset + len(change))
             if first < last:
@@ -162,13 +161,14 @@ class _Draft(io.RawIOBase):
                 self._old_size, self._content(self._old_size, max(self._size, self._old_size))
             )
         except OSError:
-            os.ftruncate(self._descriptor, self._old_size)
+            self._stream.truncate(self._old_size)
             raise
         for offset, change in self._changes:
             self._write_at(offset, change[: max(0, self._old_size - offset)])
-        os.ftruncate(self._descriptor, self._size)
+        self._stream.truncate(self._size)
 
     def _write_at(self, offset: int, content: bytes | bytearray) -> None:
+        self._stream.seek(offset)
         done = 0
         while done < len(content):
-            done += os.pwrite(self._descriptor, memoryview(content)[done:], offset + done)
+            done += self._stream.write(memoryview(content)[done:])

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import gc
 import math
-import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 import cudnn_ctypes as cuda
+from caffelite import system
 from caffelite.core import context
 from caffelite.core.step import Call
 from caffelite.core.storage import Array, Shape
@@ -73,7 +73,7 @@ class Gpu:
             self._open()
         except cuda.CudnnError as error:
             raise _translated(error) from error
-        os.register_at_fork(after_in_child=self._renew_lock)
+        system.on_fork(after_in_child=self._renew_lock)
 
     def _open(self) -> None:
         """Try every library now, so that a missing one cannot surface in the middle of a pass."""

@@ -68,7 +68,7 @@ class Calibration:
             f' "layers": [\n{layers}\n ],\n "blobs": {{\n{blobs}\n }}\n}}\n'
         )
         with atomic_write(path) as temporary:
-            temporary.write_text(text, "ascii")
+            temporary.write_bytes(text.encode("ascii"))
 
     @classmethod
     def load(cls, path: StrPath) -> Calibration:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from caffelite import system
 from caffelite.core import cpu
 from caffelite.core.storage import Array
 from caffelite.logs import logger
@@ -14,7 +15,7 @@ from caffelite.logs import logger
 
 def take_share(users: Array, environ: Mapping[str, str]) -> None:
     """Divide each CPU among its `users`, the ranks that may run on it, unless a count is set."""
-    own = sorted(cpu.allowed_cpus())
+    own = sorted(system.allowed_cpus())
     is_chosen = bool(environ.get("CAFFELITE_NUM_THREADS") or environ.get("OMP_NUM_THREADS"))
     is_chosen = is_chosen or cpu.get_num_threads() != cpu.default_num_threads({})
     if not is_chosen:
@@ -36,11 +37,9 @@ def _warn_of_idle_cpus(used: int) -> None:
 
 def _cpus_if_unpinned() -> int:
     """Asked for all CPUs, the kernel grants those that a container or a batch job may have."""
-    pin, own = getattr(os, "sched_setaffinity", None), cpu.allowed_cpus()  # macOS has none.
-    if pin is None:
-        return len(own)
+    own = system.allowed_cpus()
     try:
-        pin(0, range(os.cpu_count() or 1))
+        system.pin_to_cpus(range(os.cpu_count() or 1))
         return cpu.usable_cpus()
     finally:
-        pin(0, own)
+        system.pin_to_cpus(own)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NamedTuple
+
+from caffelite import system
 
 Handler = Callable[[int, FrameType | None], object]
 
@@ -24,7 +25,6 @@ class _Loan(NamedTuple):
 
 
 _loans: list[_Loan] = []
-_masks_before_fork: dict[int, Iterable[int]] = {}  # By thread, since any thread may fork.
 
 
 def in_main_thread() -> bool:
@@ -50,25 +50,13 @@ def borrowed(numbers: Iterable[int], handler: Handler) -> Iterator[None]:
         del _loans[depth:]
 
 
-def _block_for_fork() -> None:
-    """Python forgets a signal that reaches a new child before its hooks run; the kernel does not.
-
-    Without this, a `terminate()` right after `start()` would now and then be lost.
-    """
-    if numbers := {number for loan in _loans for number in loan.previous}:
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
-        _masks_before_fork[threading.get_ident()] = mask
-
-
-def _unblock() -> None:
-    if (mask := _masks_before_fork.pop(threading.get_ident(), None)) is not None:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+def _borrowed_signals() -> set[int]:
+    return {number for loan in _loans for number in loan.previous}
 
 
 def _give_all_back() -> None:
     while _loans:
         _loans.pop().give_back()
-    _unblock()
 
 
-os.register_at_fork(before=_block_for_fork, after_in_parent=_unblock, after_in_child=_give_all_back)
+system.hold_signals_over_fork(_borrowed_signals, in_child=_give_all_back)

@@ -16,8 +16,8 @@ from contextlib import contextmanager
 import numpy as np
 from mpi4py import MPI
 
-from caffelite import errors
-from caffelite.core import context, cpu
+from caffelite import errors, system
+from caffelite.core import context
 from caffelite.core.blob import Blob
 from caffelite.core.storage import Array
 from caffelite.logs import logger
@@ -178,6 +178,6 @@ class MpiRanks(Ranks):
 def _users_of_cpus(host: MPI.Comm) -> Array:
     """For each CPU, how many of this host's ranks may run on it."""
     users = np.zeros(_MAX_CPUS, np.int32)
-    users[list(cpu.allowed_cpus())] = 1
+    users[list(system.allowed_cpus())] = 1
     host.Allreduce(MPI.IN_PLACE, users, MPI.SUM)
     return users

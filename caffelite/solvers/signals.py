@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import enum
-import os
 import signal
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from types import FrameType
 
+from caffelite import system
 from caffelite.solvers.handlers import Handler, borrowed, in_main_thread
 from caffelite.solvers.ranks import Ranks
 
@@ -59,7 +59,7 @@ class Watcher:
 
 
 _active: list[Watcher] = []
-os.register_at_fork(after_in_child=_active.clear)
+system.on_fork(after_in_child=_active.clear)
 
 
 @contextmanager

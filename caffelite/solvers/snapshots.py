@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import filecmp
+import ntpath
 import os
 import re
 import tempfile
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from caffelite import system
 from caffelite.core.blob import Blob
 from caffelite.errors import CaffeliteError, FileError, located
 from caffelite.formats.files import atomic_write, file_name
@@ -50,7 +52,7 @@ def is_wanted(param: SolverParameter, solver_file: str | None) -> bool:
 def prefix_of(param: SolverParameter, solver_file: str | None) -> str:
     """With no prefix, or a folder for one, snapshots take the name of the solver's file."""
     prefix, named = param.snapshot_prefix, os.path.splitext(solver_file or "solver")[0]
-    if prefix.endswith("/") or os.path.isdir(prefix):
+    if prefix.endswith(("/", os.sep)) or os.path.isdir(prefix):
         return os.path.join(prefix, os.path.basename(named))
     return file_name(prefix or named, "snapshot_prefix")
 
@@ -64,7 +66,7 @@ def prepare_folder(prefix: str) -> None:
         os.makedirs(folder or ".", exist_ok=True)
         with tempfile.NamedTemporaryFile("wb", 0, dir=folder or ".", prefix=".") as probe:
             probe.write(b"\0")
-        if len(os.fsencode(name + _LONGEST_ENDING)) > os.pathconf(folder or ".", "PC_NAME_MAX"):
+        if not system.name_fits(folder or ".", name + _LONGEST_ENDING):
             raise FileError(f'snapshot_prefix "{prefix}" is too long for a file name')
     except OSError as error:
         raise _folder_error(folder, error) from error
@@ -165,7 +167,8 @@ def find_weights(state_file: str, recorded: str) -> str:
 
     The neighbour comes first, because by now another run may have written to the recorded path.
     """
-    beside = os.path.join(os.path.dirname(state_file), os.path.basename(recorded))
+    # Windows' rules split at either slash, so they suit a path from any system.
+    beside = os.path.join(os.path.dirname(state_file), ntpath.basename(recorded))
     renamed = re.sub(r"\.solverstate((?:\.h5)?)\Z", r".caffemodel\1", state_file)
     places = [place for place in dict.fromkeys((beside, recorded, renamed)) if place != state_file]
     found = [place for place in places if os.path.isfile(place)]

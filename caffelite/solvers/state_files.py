@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from caffelite import system
 from caffelite.core.blob import Blob
 from caffelite.core.storage import Array
 from caffelite.errors import FileError, LimitError, ShapeError, located
@@ -94,7 +95,7 @@ def _decode_binary(
                 blob = decode_blob(field.payload)
                 history.append(StoredArray(blob.shape, blob.legacy, blob.array))
             elif delimited and field.number == SolverState.LEARNED_NET_FIELD_NUMBER:
-                weights_file = os.fsdecode(bytes(field.payload))
+                weights_file = system.path_from_bytes(bytes(field.payload))
             else:
                 header.MergeFromString(bytes(field.record))
     except (DecodeError, UnicodeDecodeError) as error:
@@ -128,7 +129,7 @@ def _decode_hdf5(file: h5py.File) -> tuple[SolverState, str, list[StoredArray]]:
     count = sum(path.startswith("history/") for path in found)
     datasets = [found[f"history/{index}"] for index in range(count)]
     history = [StoredArray(each.shape, False, partial(read_dataset, each)) for each in datasets]
-    return header, os.fsdecode(name), history
+    return header, system.path_from_bytes(name), history
 
 
 def _within_file(dataset: h5py.Dataset) -> h5py.Dataset:

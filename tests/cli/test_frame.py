@@ -125,7 +125,9 @@ def test_log_dir_gets_the_lines_and_minloglevel_hides_them(in_tmp_path):
     assert not any((in_tmp_path / "few").iterdir())
 
 
-@pytest.mark.parametrize("is_link", [True, False])
+@pytest.mark.parametrize(
+    "is_link", [pytest.param(True, marks=pytest.mark.posix("symbolic links")), False]
+)
 def test_log_dir_moves_the_link_to_the_newest_log_but_replaces_no_file(in_tmp_path, is_link):
     (in_tmp_path / "net").write_text(REGRESSION)
     newest, older = in_tmp_path / "caffelite.INFO", in_tmp_path / "older"

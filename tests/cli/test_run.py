@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.systems import write_command
+
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
@@ -22,12 +24,11 @@ def test_a_module_gets_its_own_flags():
 
 def test_a_command_gets_caffe_its_arguments_and_its_exit_status():
     Path("bin").mkdir()
-    tool = Path("bin/tool")
-    tool.write_text(
-        f"#!{sys.executable}\nimport sys, caffe\nprint(caffe.__name__, sys.argv[1:])\nsys.exit(7)"
+    Path("main.py").write_text(
+        "import sys, caffe\nprint(caffe.__name__, sys.argv[1:])\nsys.exit(7)"
     )
-    tool.chmod(0o755)
-    done = run("tool", "-h", PATH=str(tool.parent.resolve()))
+    write_command(Path("bin/tool"), "main.py")
+    done = run("tool", "-h", PATH=f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}")
     assert (done.returncode, done.stdout) == (7, "caffelite ['-h']\n")
 
 

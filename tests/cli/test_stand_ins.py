@@ -6,6 +6,8 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 from tests.solvers.helpers import write_database, write_solver
 
 PAGE = Path(__file__).parents[2] / "docs" / "command-line.md"
@@ -16,6 +18,7 @@ SCRIPT = """
 """
 
 
+@pytest.mark.posix("sh")
 def test_an_unedited_script_runs(in_tmp_path):
     (recipe,) = re.findall(r'```sh title="stand-ins"\n(.*?)```', PAGE.read_text(), re.S)
     write_database()

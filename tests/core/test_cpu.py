@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import caffelite
+from caffelite import system
 from caffelite._kernels import runtime
 from caffelite.core import context, cpu
 from caffelite.errors import UsageError
@@ -13,7 +14,7 @@ from caffelite.errors import UsageError
 
 @pytest.fixture(autouse=True)
 def eight_cpus(monkeypatch):
-    monkeypatch.setattr(cpu, "allowed_cpus", lambda: set(range(8)))
+    monkeypatch.setattr(system, "allowed_cpus", lambda: set(range(8)))
 
 
 V1 = "5:memory:/elsewhere\n4:cpu,cpuacct:/docker/abc"

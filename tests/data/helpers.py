@@ -9,14 +9,15 @@ from pathlib import Path
 import h5py
 import lmdb
 import numpy as np
+import pytest
 from PIL import Image
 
 import caffelite
-from caffelite.data.leveldb_backend import plyvel
 from caffelite.proto.caffe_pb2 import BlobProto, Datum
+from tests.systems import needs_leveldb
 
-BACKENDS = ["lmdb", "leveldb"]
-KINDS = ["lmdb", "leveldb", "images", "hdf5"]
+BACKENDS = ["lmdb", pytest.param("leveldb", marks=needs_leveldb)]
+KINDS = [*BACKENDS, "images", "hdf5"]
 
 
 def picture(number, shape=(3, 6, 7)):
@@ -39,6 +40,12 @@ def numbered(count, shape=(3, 6, 7)):
     return [datum(picture(number, shape), number) for number in range(count)]
 
 
+def open_leveldb(name, **options):
+    from caffelite.data.leveldb_backend import plyvel
+
+    return plyvel.DB(name, **options)
+
+
 def write_database(values, backend="lmdb", name="db"):
     """With the libraries themselves, not with the code under test."""
     records = [(b"%08d" % number, value) for number, value in enumerate(values)]
@@ -46,7 +53,7 @@ def write_database(values, backend="lmdb", name="db"):
         with lmdb.open(name, map_size=2**28, sync=False) as env, env.begin(write=True) as txn:
             txn.cursor().putmulti(records)
     else:
-        with plyvel.DB(name, create_if_missing=True, compression="snappy") as database:
+        with open_leveldb(name, create_if_missing=True, compression="snappy") as database:
             for key, value in records:
                 database.put(key, value)
             database.compact_range(start=b"0", stop=b"9")
@@ -56,7 +63,7 @@ def read_database(name, backend="lmdb"):
     if backend == "lmdb":
         with lmdb.open(name, readonly=True) as env, env.begin() as txn:
             return {key: Datum.FromString(value) for key, value in txn.cursor()}
-    with plyvel.DB(name) as database:
+    with open_leveldb(name) as database:
         return {key: Datum.FromString(value) for key, value in database}
 
 
@@ -89,7 +96,7 @@ def write_mean(values, name="mean.binaryproto"):
 
 
 def write_source(kind, count):
-    if kind in BACKENDS:
+    if kind in ("lmdb", "leveldb"):
         write_database(numbered(count), kind)
     elif kind == "images":
         write_images(count)
@@ -99,7 +106,7 @@ def write_source(kind, count):
 
 def feed(kind, batch, options="", transform="", shuffle=False):
     """The text of a layer that reads what `write_source` wrote."""
-    if kind in BACKENDS:
+    if kind in ("lmdb", "leveldb"):
         options += f" backend: {kind.upper()}" + " cursor: SHUFFLING" * shuffle
     else:
         options += " shuffle: true" * shuffle

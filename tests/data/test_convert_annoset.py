@@ -102,14 +102,15 @@ def test_resizing_leaves_the_fractions(flags, shape):
     np.testing.assert_allclose(rows_of(record)[0], ROWS[0], rtol=1e-6)
 
 
-def test_shuffled_images_keep_their_boxes_on_the_way_to_a_net():
+@pytest.mark.parametrize("backend", helpers.BACKENDS)
+def test_shuffled_images_keep_their_boxes_on_the_way_to_a_net(backend):
     for n in range(12):
         helpers.write_image(f"set/{n}.png", np.full((3, 20, 40), n, np.uint8))
         Path(f"set/{n}.txt").write_text(f"1 {n} 0 40 20")
     Path("list").write_text("".join(f"{n}.png {n}.txt\n" for n in range(12)))
-    assert convert("", "-shuffle -backend leveldb", "txt") == 0
-    text = """layer { type: "AnnotatedData" top: "data" top: "label"
-        data_param { source: "db" batch_size: 12 } }"""
+    assert convert("", f"-shuffle -backend {backend}", "txt") == 0
+    text = f"""layer {{ type: "AnnotatedData" top: "data" top: "label"
+        data_param {{ source: "db" batch_size: 12 backend: {backend.upper()} }} }}"""
     tops = caffelite.Net(text, caffelite.TEST).forward()
     numbers = tops["data"][:, 0, 0, 0].tolist()
     assert sorted(numbers) == list(range(12)) != numbers

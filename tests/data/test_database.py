@@ -21,13 +21,14 @@ from tests.data.helpers import (
     labels,
     make_net,
     numbered,
+    open_leveldb,
     picture,
-    plyvel,
     read_database,
     take,
     write_database,
 )
 from tests.solvers.helpers import run
+from tests.systems import needs_leveldb
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
@@ -42,6 +43,7 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
 
+@needs_leveldb
 def test_snappy_compressed_tables():
     images = [np.full((1, 40, 40), number, np.uint8) for number in range(200)]
     write_database(map(datum, images), "leveldb")
@@ -60,6 +62,7 @@ def test_encoded_images_are_bgr_and_can_be_forced_to_one_kind():
 
 
 @every_backend
+@pytest.mark.posix("symbolic links")
 def test_nets_in_several_threads_share_a_database_under_any_name(backend, both_ways):
     write_database(numbered(10), backend, "real")
     os.symlink("real", "db")
@@ -108,9 +111,16 @@ def test_a_database_made_again_under_the_same_name_is_the_new_one(backend):
         (lambda: Path("db").touch(), "lmdb", "this is a file"),
         (lambda: Path("db").mkdir(), "leveldb", "no file CURRENT"),
         (lambda: write_database(numbered(1), "lmdb"), "leveldb", "Set backend: LMDB"),
-        (lambda: write_database(numbered(1), "leveldb"), "lmdb", "Set backend: LEVELDB"),
+        pytest.param(
+            lambda: write_database(numbered(1), "leveldb"),
+            "lmdb",
+            "Set backend: LEVELDB",
+            marks=needs_leveldb,
+        ),
         (lambda: write_database([], "lmdb"), "lmdb", "no records"),
-        (lambda: write_database([], "leveldb"), "leveldb", "no records"),
+        pytest.param(
+            lambda: write_database([], "leveldb"), "leveldb", "no records", marks=needs_leveldb
+        ),
     ],
 )
 def test_what_is_no_database(prepare, backend, message):
@@ -120,6 +130,7 @@ def test_what_is_no_database(prepare, backend, message):
 
 
 @pytest.mark.parametrize("damage", ["flip", "cut", "remove"])
+@needs_leveldb
 def test_a_damaged_leveldb_table(damage):
     write_database(numbered(300), "leveldb")
     (table,) = Path("db").glob("*.ldb")
@@ -132,6 +143,7 @@ def test_a_damaged_leveldb_table(damage):
         take(make_net("leveldb", 10), 30)
 
 
+@needs_leveldb
 def test_an_error_that_is_collected_with_its_leveldb_prints_nothing(monkeypatch):
     write_database(numbered(300), "leveldb")
     (table,) = Path("db").glob("*.ldb")
@@ -149,9 +161,11 @@ def test_an_error_that_is_collected_with_its_leveldb_prints_nothing(monkeypatch)
     assert unraisable == []
 
 
+@needs_leveldb
+@pytest.mark.posix("fork")
 def test_a_forked_child_exits_though_its_leveldb_waits_for_a_compaction():
     for _ in range(4):  # Each opening leaves a table, and four call for a compaction.
-        with plyvel.DB("db", create_if_missing=True) as database:
+        with open_leveldb("db", create_if_missing=True) as database:
             database.put(b"0", datum(picture(0)))
     script = f"""if True:
         import os, signal, sys, caffelite
@@ -211,6 +225,7 @@ def test_a_folder_that_appears_meanwhile_is_not_replaced():
     assert (os.listdir(), os.listdir("db")) == (["db"], [])
 
 
+@needs_leveldb
 def test_a_new_leveldb_is_not_compressed_so_that_any_caffe_reads_it():
     with create_database("db", "leveldb") as database:
         for number in range(3000):  # Enough for LevelDB to move records from its log to tables.

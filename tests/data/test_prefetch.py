@@ -91,6 +91,7 @@ def test_an_image_that_goes_missing_is_named_with_its_line(both_ways):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.posix("/dev/fd")
 def test_dropping_the_net_ends_its_thread_and_closes_its_files(backend, both_ways):
     write_database([*numbered(2), b"\xff", b"\xff"], backend)  # One error is never collected.
     gc.collect()
@@ -108,12 +109,13 @@ def test_dropping_the_net_ends_its_thread_and_closes_its_files(backend, both_way
     assert os.listdir(tempfile.gettempdir()) == []
 
 
-def test_the_interpreter_exits_with_a_net_at_work():
-    write_source("leveldb", 5)
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_interpreter_exits_with_a_net_at_work(backend):
+    write_source(backend, 5)
     script = f"""if True:
         import caffelite, caffelite.data.prefetch
         caffelite.data.prefetch.SLOW_BATCHES_TO_START = 0
-        net = caffelite.Net({feed("leveldb", 2000)!r}, caffelite.TRAIN)
+        net = caffelite.Net({feed(backend, 2000)!r}, caffelite.TRAIN)
         net.forward()"""
     paths = os.pathsep.join(map(os.path.abspath, sys.path))
     environment = {**os.environ, "TMPDIR": tempfile.gettempdir(), "PYTHONPATH": paths}
@@ -125,6 +127,7 @@ def test_the_interpreter_exits_with_a_net_at_work():
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.posix("fork")
 def test_parent_and_forked_child_both_carry_on(kind, both_ways):
     write_source(kind, 11)
     expected = [array[4:] for array in take(random_net(kind, 4), 8)]

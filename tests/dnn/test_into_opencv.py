@@ -17,6 +17,7 @@ import pytest
 
 import caffelite
 from tests.small_nets import inputs, layer, save_random_model, ssd
+from tests.systems import write_command
 
 STRIPPED_OPENCV = """
 import os, sys
@@ -115,8 +116,7 @@ def folder(tmp_path_factory):
     (root / "library/__init__.py").write_text(HEAD + LIBRARY)
     (root / "library/__main__.py").write_text("from . import main\nmain()")
     (root / "stripped/cv2.py").write_text(STRIPPED_OPENCV)
-    (root / "bin/detect").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m library\n')
-    (root / "bin/detect").chmod(0o755)
+    write_command(root / "bin/detect", "-m library")
     return root
 
 

@@ -316,6 +316,15 @@ def test_the_layers_share_the_time_of_the_last_pass(nets, monkeypatch):
     np.testing.assert_array_equal(net.forward(), before)
 
 
+def test_the_time_is_in_the_ticks_of_this_systems_opencv(nets, monkeypatch):
+    nets[0].forward()
+    monkeypatch.setattr(cv2, "getTickFrequency", lambda: 1e9)
+    nanoseconds, _ = nets[0].getPerfProfile()
+    monkeypatch.setattr(cv2, "getTickFrequency", lambda: 1e7)  # As on Windows.
+    ticks, times = nets[0].getPerfProfile()
+    assert ticks == pytest.approx(nanoseconds / 100, abs=1) and times.sum() == pytest.approx(ticks)
+
+
 def test_other_formats_and_names_go_to_opencv(tmp_path):
     files = save_random_model(inputs(x=(1, 3)) + layer("TanH", "x", "y"), tmp_path)
     caffelite.export_onnx(*files, path := tmp_path / "net.onnx")

@@ -6,6 +6,7 @@ from tests.data import helpers
 from tests.data import test_annotated_data as annotated
 from tests.data.test_augmentation import RANDOM
 from tests.small_nets import layer
+from tests.systems import HAS_LEVELDB
 
 _CROP = "crop_size: 4 mirror: true"
 _MEMORY = "memory_data_param { batch_size: 2 channels: 3 height: 6 width: 7 }"
@@ -23,6 +24,8 @@ FEEDS = {
     "memory": layer("MemoryData", "", "data label", _MEMORY)
     + layer("HDF5Output", "data label", "", 'hdf5_output_param { file_name: "out.h5" }', "save"),
 }
+if not HAS_LEVELDB:
+    del FEEDS["leveldb"]
 
 FILES = {
     "lmdb": ["db/data.mdb", "mean.binaryproto"],
@@ -35,7 +38,8 @@ FILES = {
 
 def write_files():
     helpers.write_database(helpers.numbered(5))
-    helpers.write_database(helpers.numbered(5), "leveldb", "level")
+    if HAS_LEVELDB:
+        helpers.write_database(helpers.numbered(5), "leveldb", "level")
     helpers.write_database([annotated.record(), annotated.record(encoded=False)], name="boxes")
     helpers.write_mean(helpers.picture(9).astype(float))
     helpers.write_images(3)

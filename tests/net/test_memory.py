@@ -109,6 +109,7 @@ def run_at(net, side):
 
 
 @pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.posix("/proc")
 def test_after_a_large_input_the_memory_goes_back_although_a_script_holds_the_output(optimize):
     with nullcontext() if optimize else unoptimized():
         net = make_net(DEEP)

@@ -97,6 +97,7 @@ def test_threads_that_take_turns_may_read_the_shape_fill_the_input_and_keep_view
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.posix("fork")
 def test_a_forked_child_runs_the_parents_net():
     net, context = make_net(TEXT), multiprocessing.get_context("fork")
     net.forward()

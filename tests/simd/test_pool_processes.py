@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
+pytestmark = pytest.mark.posix("/proc")
 
 PRELUDE = """
 import os, pathlib, resource, threading, time

@@ -89,6 +89,10 @@ def command(line):
     return main(line.split())
 
 
+def _heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def started(words, **variables):
     """A child whose stderr and stdout are one pipe. It does not outlive the block."""
@@ -102,7 +106,7 @@ def started(words, **variables):
         text=True,
         env=environment,
         # A test run in the background ignores Ctrl-C, and children would inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=_heed_ctrl_c if os.name == "posix" else None,
     ) as child:
         try:
             yield child

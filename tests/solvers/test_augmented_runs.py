@@ -1,6 +1,7 @@
 """Whole runs of a small SSD with every kind of augmentation: resumed, and on two ranks."""
 
 import numpy as np
+import pytest
 
 from tests.data.helpers import write_database
 from tests.data.test_annotated_data import EXPAND, RESIZE, SAMPLER, feed, record
@@ -36,6 +37,7 @@ def test_a_resumed_run_with_augmentation_ends_on_the_same_bits():
     np.testing.assert_array_equal(weights_of(resumed.net), weights_of(whole.net))
 
 
+@pytest.mark.posix("MPICH")
 def test_two_ranks_augment_as_one_process_with_twice_the_batch():
     """All records are equal, so ranks that shared their draws would learn something else."""
     write_database([record()] * 3)

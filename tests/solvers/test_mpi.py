@@ -40,6 +40,7 @@ def script(text):
     return [sys.executable, "-c", start + text]
 
 
+@pytest.mark.posix("MPICH")
 def test_two_ranks_of_32_reach_the_weights_of_one_process_of_64():
     demo.write_all(demo.load_sample(), iterations=10)
     alone = caffelite.get_solver("solver.prototxt")
@@ -56,6 +57,7 @@ def test_two_ranks_of_32_reach_the_weights_of_one_process_of_64():
     np.testing.assert_allclose(together, weights_of(alone.net), rtol=0, atol=1e-4)
 
 
+@pytest.mark.posix("MPICH")
 def test_in_float64_only_rounding_tells_two_ranks_from_one_process():
     """With a shuffle, crops, clipping and iter_size; LeNet in float32 also flips some maxima."""
     write_database()
@@ -70,6 +72,7 @@ def test_in_float64_only_rounding_tells_two_ranks_from_one_process():
     np.testing.assert_allclose(weights_in("m_iter_10.caffemodel"), weights_of(alone.net), 0, 1e-12)
 
 
+@pytest.mark.posix("MPICH")
 def test_all_ranks_get_a_tests_result_and_stop_early_together():
     write_database()
     settings = 'monitor: "loss" patience: 1 max_iter: 500 snapshot: 10'
@@ -89,6 +92,7 @@ def test_all_ranks_get_a_tests_result_and_stop_early_together():
     np.testing.assert_array_equal(best, weights_in(f"m_iter_{stopped - 10:.0f}.caffemodel"))
 
 
+@pytest.mark.posix("MPICH")
 def test_unseeded_ranks_in_a_script_deal_one_shuffle_and_stay_equal():
     write_database(count=30, classes=30)
     net = RESTLESS.replace("num_output: 3", "num_output: 30").replace("rand_skip: 9", "")
@@ -116,6 +120,7 @@ def test_unseeded_ranks_in_a_script_deal_one_shuffle_and_stay_equal():
     assert ranks[2]["facts"].tolist() == [3, max(1, cpu.usable_cpus() // 3)]
 
 
+@pytest.mark.posix("MPICH")
 def test_a_killed_rank_ends_the_job_and_the_resumed_one_is_exact():
     write_database()
     write_solver(f'{RESTLESS_SETTINGS} max_iter: 14 snapshot_prefix: "whole"', RESTLESS)
@@ -133,6 +138,7 @@ def test_a_killed_rank_ends_the_job_and_the_resumed_one_is_exact():
     )
 
 
+@pytest.mark.posix("MPICH")
 def test_an_exception_on_any_rank_is_saved_by_all_and_resumed_exactly():
     write_database()
     write_solver(f"{RESTLESS_SETTINGS} max_iter: 14", RESTLESS)
@@ -167,6 +173,7 @@ def test_an_exception_on_any_rank_is_saved_by_all_and_resumed_exactly():
     assert run(mpiexec(2, script(body))).count("are saved") == 5
 
 
+@pytest.mark.posix("MPICH")
 def test_a_failed_rank_does_not_wait_for_good_for_one_that_is_stuck():
     write_solver("max_iter: 5")
     body = """
@@ -181,6 +188,7 @@ def test_a_failed_rank_does_not_wait_for_good_for_one_that_is_stuck():
     assert "ZeroDivisionError" in output
 
 
+@pytest.mark.posix("MPICH")
 def test_one_process_resumes_from_two_with_a_warning(caplog):
     write_solver("max_iter: 2")
     run(mpiexec(2, TRAIN))
@@ -190,6 +198,7 @@ def test_one_process_resumes_from_two_with_a_warning(caplog):
     assert "written by 2 process(es) and is resumed by 1" in caplog.text
 
 
+@pytest.mark.posix("MPICH")
 def test_bad_data_on_one_rank_ends_the_job_with_that_ranks_message():
     write_database(count=4, classes=4)  # Label 3 is out of range, and is dealt to rank 1.
     write_solver("max_iter: 5", RESTLESS.replace("cursor: SHUFFLING rand_skip: 9", ""))
@@ -198,6 +207,7 @@ def test_bad_data_on_one_rank_ends_the_job_with_that_ranks_message():
     assert "Traceback" not in output
 
 
+@pytest.mark.posix("MPICH")
 def test_a_scripts_own_exception_on_one_rank_ends_the_job():
     write_solver()
     body = """
@@ -209,6 +219,7 @@ def test_a_scripts_own_exception_on_one_rank_ends_the_job():
     assert "KeyError: 'only here'" in run(mpiexec(2, script(body)), status=None)
 
 
+@pytest.mark.posix("MPICH")
 def test_a_signal_to_one_rank_stops_all_with_a_snapshot():
     write_solver("max_iter: 2000000000 display: 1000000")
     announce = ["sh", "-c", 'echo "$PMI_RANK is $$"; exec "$@"', "sh", *TRAIN]
@@ -219,6 +230,7 @@ def test_a_signal_to_one_rank_stops_all_with_a_snapshot():
     assert snapshots.newest("m")
 
 
+@pytest.mark.posix("MPICH")
 def test_without_mpi4py_nothing_is_trained():
     write_solver("max_iter: 1")
     Path("mpi4py.py").write_text("raise ImportError('absent')")
@@ -232,6 +244,7 @@ def test_the_launcher_of_another_mpi_is_noticed():
     assert "started 2 processes, but MPI sees 1" in run(TRAIN, status=1, OMPI_COMM_WORLD_SIZE="2")
 
 
+@pytest.mark.posix("MPICH")
 def test_a_rank_that_does_not_answer_gets_a_warning_and_then_ends_the_job():
     write_solver()
     body = """

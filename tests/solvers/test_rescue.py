@@ -142,7 +142,7 @@ def test_a_signal_handler_that_raises_at_any_line_changes_no_bit():
             if solver.iter == 10 and in_update == (frame.f_code.co_filename == update.__file__):
                 lines += 1
                 if lines == line:
-                    signal.raise_signal(signal.SIGUSR1)
+                    signal.raise_signal(signal.SIGTERM)
             return trace if solver.iter == 10 else None
 
         solver, lines, tracer = make_solver(SETTINGS, NET), 0, sys.gettrace()
@@ -157,7 +157,7 @@ def test_a_signal_handler_that_raises_at_any_line_changes_no_bit():
         return solver, lines
 
     write_database()
-    previous = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(1))
+    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         for in_update in False, True:
             lines = solve_with_signal(0, in_update)[1]
@@ -167,7 +167,7 @@ def test_a_signal_handler_that_raises_at_any_line_changes_no_bit():
                 assert solver.iter in (10, 11)
                 assert_resumes_exactly(solver, expected)
     finally:
-        signal.signal(signal.SIGUSR1, previous)
+        signal.signal(signal.SIGTERM, previous)
 
 
 LISTED = """
@@ -239,6 +239,7 @@ def test_a_run_is_saved_if_it_has_a_place_for_snapshots(settings, in_file, saved
     assert states == ([f"{saved}_iter_3.solverstate"] if saved else [])
 
 
+@pytest.mark.posix("fork")
 def test_a_forked_child_that_exits_through_solve_saves_nothing():
     write_solver("max_iter: 3 snapshot_after_train: false")
     script = """if True:
@@ -251,6 +252,7 @@ def test_a_forked_child_that_exits_through_solve_saves_nothing():
     assert not snapshots.newest("m")
 
 
+@pytest.mark.posix("resource limits")
 def test_a_failure_to_save_does_not_hide_the_exception(caplog):
     solver = make_solver("max_iter: 1")
     solver.solve()

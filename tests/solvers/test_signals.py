@@ -9,10 +9,12 @@ import time
 import numpy as np
 import pytest
 
+from caffelite.cli.commands import train
 from caffelite.solvers import signals, snapshots
 from caffelite.solvers.signals import Effect
 from tests.solvers.helpers import (
     TRAIN,
+    command,
     finish,
     make_solver,
     read_until,
@@ -89,6 +91,7 @@ def in_forked_child(function):
     return answers.get()
 
 
+@pytest.mark.posix("fork")
 def test_a_forked_child_gets_the_handlers_that_the_script_had():
     def handlers_and_mask():
         numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1
@@ -111,6 +114,7 @@ def test_a_forked_child_gets_the_handlers_that_the_script_had():
 
 
 @pytest.mark.parametrize("in_thread", [False, True], ids=["main thread", "a pool's thread"])
+@pytest.mark.posix("fork")
 def test_a_worker_ends_however_soon_after_the_fork_it_is_terminated(in_thread):
     def start_and_terminate():
         if (child := os.fork()) == 0:
@@ -168,6 +172,7 @@ def test_a_test_that_is_interrupted_is_repeated_in_full(log):
 @pytest.mark.parametrize(
     ("number", "settings"), [(signal.SIGINT, ""), (signal.SIGTERM, "snapshot_after_train: false")]
 )
+@pytest.mark.posix("kill")
 def test_the_command_snapshots_and_stops(number, settings):
     write_solver(f"{ENDLESS} {settings}")
     with started(TRAIN) as child:
@@ -181,6 +186,7 @@ def test_the_command_snapshots_and_stops(number, settings):
     make_solver().restore(snapshots.newest("m"))
 
 
+@pytest.mark.posix("kill")
 def test_signal_effects_can_be_swapped():
     write_solver(ENDLESS)
     with started([*TRAIN, "-sigint_effect", "snapshot", "-sighup_effect=stop"]) as child:
@@ -199,5 +205,19 @@ def test_sigterm_ends_a_script_after_a_snapshot():
         solver.add_callback(lambda: solver.iter == 4 and signal.raise_signal(signal.SIGTERM), int)
         solver.step(9)
     """
-    run([sys.executable, "-c", script], -signal.SIGTERM)
+    # What the signal's default action leaves: Windows' C library exits with 3.
+    run([sys.executable, "-c", script], 3 if sys.platform == "win32" else -signal.SIGTERM)
     assert snapshots.newest("m") == "m_iter_5.solverstate"
+
+
+def test_the_command_snapshots_at_a_hang_up_or_ctrl_break_and_stops_at_ctrl_c(monkeypatch):
+    def solve_with_signals(solver):
+        signal_in_iteration(solver, 2, signal.SIGBREAK if os.name == "nt" else signal.SIGHUP)
+        signal_in_iteration(solver, 5, signal.SIGINT)
+        solver.solve()
+
+    write_solver("max_iter: 20")
+    monkeypatch.setattr(train, "solve_with_progress", solve_with_signals)
+    assert command("train -solver solver.prototxt") == 0
+    states = {name for name in os.listdir() if name.endswith(".solverstate")}
+    assert states == {"m_iter_3.solverstate", "m_iter_6.solverstate"}

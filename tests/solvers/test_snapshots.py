@@ -120,6 +120,7 @@ def test_a_state_never_stands_beside_another_runs_weights(monkeypatch):
 
 @formats
 @pytest.mark.parametrize("room", [0.2, 0.99], ids=["for neither", "almost for both"])
+@pytest.mark.posix("resource limits")
 def test_a_full_disk_leaves_the_older_snapshot_and_no_litter(form, ending, room):
     make_solver(f"{form} max_iter: 2").solve()
     before, solver = files_here(), make_solver(f"{form} random_seed: 2")
@@ -133,6 +134,7 @@ def test_a_full_disk_leaves_the_older_snapshot_and_no_litter(form, ending, room)
     assert files_here() != before
 
 
+@pytest.mark.posix("resource limits")
 def test_the_error_of_an_hdf5_snapshot_can_be_collected_without_a_warning(monkeypatch):
     """Its traceback holds the file's content. Python 3.13 reports a buffer that cannot close."""
     solver, unraisable = make_solver("snapshot_format: HDF5"), []
@@ -209,6 +211,7 @@ def test_a_name_that_hdf5_cannot_store_is_foreseen():
 
 
 @formats
+@pytest.mark.posix("resource limits")
 def test_a_disk_without_room_is_foreseen(form, ending, caplog):
     planned = make_solver(f"{form} max_iter: 3")
     unplanned = make_solver(f"{form} max_iter: 3 snapshot_after_train: false")

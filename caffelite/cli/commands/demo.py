@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import itertools
 import os
-import shlex
 import time
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from caffelite import system
 from caffelite.cli.commands.train import solve_with_progress
 from caffelite.cli.demo import files, picture
 from caffelite.cli.flags import Parser, positive_int
@@ -42,7 +42,7 @@ def run(args: Namespace) -> None:
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     weights = f"lenet_iter_{args.iterations}.caffemodel"
-    print(f"Training LeNet on {len(sample.train_labels):,} images, in {folder}/", flush=True)
+    print(f"Training LeNet on {len(sample.train_labels):,} images, in {folder}{os.sep}", flush=True)
     with _working_in(folder):
         files.write_all(sample, args.iterations)
         started = time.perf_counter()
@@ -56,7 +56,7 @@ def run(args: Namespace) -> None:
         f"Accuracy on {len(sample.test_labels):,} images that it did not train on: {accuracy:.1%}\n"
         f"Some predictions: {folder / _PICTURE}\n\n"
         f"To carry on, edit {files.NET} or {files.SOLVER}, and:\n"
-        f"  cd {shlex.quote(str(folder))}\n"
+        f"  cd {system.quoted(str(folder))}\n"
         f"  caffelite test -model {files.NET} -weights {weights} -iterations 10\n"
         f"  caffelite train -solver {files.SOLVER}"
     )

@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 import runpy
 import shutil
-import signal
 import sys
 import sysconfig
 from argparse import REMAINDER, Namespace
@@ -18,6 +17,7 @@ from functools import partial
 from importlib.util import find_spec
 from types import ModuleType
 
+from caffelite import system
 from caffelite.alias._fork_modules import PYTHON_2_NAMES
 from caffelite.cli import startup
 from caffelite.cli.flags import Parser
@@ -39,7 +39,8 @@ def run(args: Namespace) -> None:
     elif not os.path.isfile(program) and (command := _find_command(program)):
         _become(command, args)
     else:
-        what = "script" if os.sep in program or program.endswith(".py") else "script or command"
+        is_path = os.path.dirname(program) or program.endswith(".py")
+        what = "script" if is_path else "script or command"
         execute = partial(_execute_script, read_bytes(program, what), os.path.abspath(program))
         _run_here(execute, os.path.dirname(os.path.realpath(program)), args.words)
 
@@ -54,8 +55,7 @@ def _become(command: str, args: Namespace) -> None:
     startup.prepare_child_pythons()
     if args.minloglevel is not None:
         os.environ["GLOG_minloglevel"] = str(args.minloglevel)  # noqa: SIM112
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, which would be inherited.
-    os.execv(command, [command, *args.words[1:]])
+    system.become([command, *args.words[1:]])
 
 
 def _run_here(execute: Callable[[], None], folder: str, words: list[str]) -> None:

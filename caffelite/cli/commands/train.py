@@ -10,6 +10,7 @@ import signal
 from argparse import Namespace
 from pathlib import Path
 
+from caffelite import system
 from caffelite.cli.commands import _nets
 from caffelite.cli.flags import Parser, comma_list
 from caffelite.cli.progress import progress_bar
@@ -35,10 +36,11 @@ def add_arguments(parser: Parser) -> None:
     parser.add_switch("resume", "resume from the newest snapshot, or start afresh if there is none")
     _nets.add_gpu_flag(parser)
     _nets.add_state_flags(parser)
-    for name, default in ("sigint", "stop"), ("sighup", "snapshot"):
-        parser.add_argument(
-            f"--{name}_effect", choices=_EFFECTS, default=default, help=f"what {name.upper()} does"
-        )
+    for flag, cause, default in (
+        ("--sigint_effect", "SIGINT (Ctrl-C)", "stop"),
+        ("--sighup_effect", "SIGHUP (Ctrl-Break on Windows)", "snapshot"),
+    ):
+        parser.add_argument(flag, choices=_EFFECTS, default=default, help=f"what {cause} does")
 
 
 def run(args: Namespace) -> None:
@@ -48,7 +50,7 @@ def run(args: Namespace) -> None:
     ranks = world()
     effects: dict[int, Effect] = {
         signal.SIGINT: _EFFECTS[args.sigint_effect],
-        signal.SIGHUP: _EFFECTS[args.sighup_effect],
+        system.SNAPSHOT_SIGNAL: _EFFECTS[args.sighup_effect],
         signal.SIGTERM: Effect.SNAPSHOT | Effect.STOP,
     }
     with ranks.failing_together(), signals.watching(effects):
