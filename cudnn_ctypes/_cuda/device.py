@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable
 from functools import cache
 
@@ -33,7 +34,8 @@ def _initialize() -> None:
     except CudnnError as error:
         message = f"no GPU can be used: {error}. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
         raise UnavailableError(message, error.function, error.status, error.explanation) from None
-    os.register_at_fork(after_in_child=_note_fork)
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=_note_fork)
 
 
 def require_driver() -> None:

@@ -6,63 +6,47 @@ mixing in parts of another version.
 """
 
 import ctypes
+import glob
+import itertools
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from cudnn_ctypes._errors import UnavailableError
+from cudnn_ctypes._native import system
+from cudnn_ctypes._native.system import already_loaded, file_name
+from cudnn_ctypes._native.system import path_of as path_of
 
 _INSTALL = 'Install it with: pip install "caffelite[cuda]"'
 _CUDA_VERSIONS = (13, 12)
 _WHEEL_FOLDERS = ("cudnn", "cu13", "cublas", "cuda_nvrtc")
-_RTLD_DI_LINKMAP = 2
-
-
-class _LinkMap(ctypes.Structure):
-    """The start of the dynamic loader's `struct link_map`."""
-
-    _fields_ = (("l_addr", ctypes.c_void_p), ("l_name", ctypes.c_char_p))
-
-
-def path_of(library: ctypes.CDLL) -> Path:
-    link_map = ctypes.POINTER(_LinkMap)()
-    handle = ctypes.c_void_p(library._handle)
-    ctypes.CDLL("libdl.so.2").dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map))
-    return Path(os.fsdecode(link_map.contents.l_name))
-
-
-def _already_loaded(name: str) -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL(name, mode=os.RTLD_NOLOAD)
-    except OSError:
-        return None
 
 
 def _candidates(name: str) -> Iterator[str]:
     """What to try, in order: wheels, conda, the system's loader, a CUDA toolkit."""
 
-    def existing(*folders: Path) -> list[str]:
-        return [str(folder / name) for folder in folders if os.path.isfile(folder / name)]
-
-    def below(variables: tuple[str, ...], default: str) -> list[Path]:
-        roots = [*filter(None, map(os.environ.get, variables)), default]
-        return [Path(root, folder) for root in roots for folder in ("lib", "lib64")]
+    def below(*roots: str | Path | None) -> Iterator[str]:
+        for root, folder in itertools.product(filter(None, roots), system.LIBRARY_FOLDERS):
+            pattern = os.path.join(glob.escape(str(root)), folder, name)
+            yield from sorted(filter(os.path.isfile, glob.glob(pattern)), reverse=True)
 
     for entry in map(str, sys.path):
-        yield from existing(*(Path(entry, "nvidia", wheel, "lib") for wheel in _WHEEL_FOLDERS))
-    yield from existing(*below(("CONDA_PREFIX",), sys.prefix))
-    yield name
-    yield from existing(*below(("CUDNN_PATH", "CUDA_PATH", "CUDA_HOME"), "/usr/local/cuda"))
+        yield from below(*(Path(entry, "nvidia", wheel) for wheel in _WHEEL_FOLDERS))
+    yield from below(os.environ.get("CONDA_PREFIX"), sys.prefix)
+    yield from system.usual_places(name)
+    toolkits = map(os.environ.get, ("CUDNN_PATH", "CUDA_PATH", "CUDA_HOME"))
+    yield from below(*toolkits, *system.TOOLKITS)
 
 
 def _open(title: str, names: list[str], advice: str = _INSTALL) -> ctypes.CDLL:
-    if not sys.platform.startswith("linux"):
-        raise UnavailableError(f"{title} is supported on Linux only, and this is {sys.platform}")
+    if sys.platform not in ("linux", "win32"):
+        raise UnavailableError(f"{title} exists for Linux and Windows, and this is {sys.platform}")
     # A second copy beside one that PyTorch or CuPy has loaded would clash with it.
-    for library in filter(None, map(_already_loaded, names)):
+    for library in filter(None, map(already_loaded, names)):
         return library
     failures = []
     for name in names:
@@ -75,7 +59,7 @@ def _open(title: str, names: list[str], advice: str = _INSTALL) -> ctypes.CDLL:
 
 
 def _open_sibling(library: ctypes.CDLL, name: str) -> None:
-    if _already_loaded(name):
+    if already_loaded(name):
         return
     try:
         ctypes.CDLL(str(path_of(library).with_name(name)))
@@ -91,24 +75,27 @@ def _open_siblings(library: ctypes.CDLL, pattern: str) -> None:
 
 
 def _open_cudnn() -> ctypes.CDLL:
-    library = _open("cuDNN 9", ["libcudnn.so.9"])
+    library = _open("cuDNN 9", [file_name("cudnn", 9)])
     for part in ("graph", "ops", "cnn"):
-        _open_sibling(library, f"libcudnn_{part}.so.9")
+        _open_sibling(library, file_name(f"cudnn_{part}", 9))
     return library
 
 
 def _open_driver() -> ctypes.CDLL:
     advice = "It comes with NVIDIA's GPU driver, not from pip; nvidia-smi shows whether that works."
-    return _open("The NVIDIA driver", ["libcuda.so.1"], advice)
+    library = _open("The NVIDIA driver", [system.DRIVER], advice)
+    if sys.platform == "win32":
+        warnings.warn("cudnn_ctypes has never been tried on a GPU under Windows", stacklevel=1)
+    return library
 
 
 def _open_cublas() -> ctypes.CDLL:
-    return _open("cuBLAS", [f"libcublas.so.{version}" for version in _CUDA_VERSIONS])
+    return _open("cuBLAS", [file_name("cublas", version) for version in _CUDA_VERSIONS])
 
 
 def _open_nvrtc(versions: tuple[int, ...] = _CUDA_VERSIONS) -> ctypes.CDLL:
-    library = _open("NVRTC", [f"libnvrtc.so.{version}" for version in versions])
-    _open_siblings(library, "libnvrtc-builtins.so.*")
+    library = _open("NVRTC", [file_name("nvrtc", version) for version in versions])
+    _open_siblings(library, system.NVRTC_BUILTINS)
     return library
 
 
@@ -127,14 +114,14 @@ def open_library(name: str) -> ctypes.CDLL:
 
 def open_cudnn_engines(cuda_version: int) -> None:
     """Open the large libraries that handles and plans need, and that descriptors do not."""
-    _open("cuBLASLt, which cuDNN needs,", [f"libcublasLt.so.{cuda_version}"])
+    _open("cuBLASLt, which cuDNN needs,", [file_name("cublasLt", cuda_version)])
     with suppress(UnavailableError):  # Without it, cuDNN only declines its compiled engines.
         _open_nvrtc((cuda_version,))
     cudnn = open_library("cudnn")
     for part in ("engines_precompiled", "engines_runtime_compiled", "heuristic"):
-        _open_sibling(cudnn, f"libcudnn_{part}.so.9")
+        _open_sibling(cudnn, file_name(f"cudnn_{part}", 9))
     with suppress(UnavailableError):  # Later releases have more parts, which may be optional.
-        _open_siblings(cudnn, "libcudnn_engines_*.so.9")
+        _open_siblings(cudnn, file_name("cudnn_engines_*", 9))
 
 
 def find_function(library_name: str, name: str) -> int:

@@ -22,6 +22,7 @@ def python(script, **variables):
     return subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.posix("/proc")
 def test_importing_loads_no_nvidia_library_and_nothing_but_numpy():
     script = """
 import sys, numpy
@@ -75,6 +76,7 @@ def version_found(search_path, before="", **variables):
     return (result.stdout + result.stderr).splitlines()[-1]
 
 
+@pytest.mark.posix("ELF libraries")
 def test_a_loaded_copy_comes_first_then_wheels_then_conda(tmp_path):
     fake_cudnn(tmp_path / "site/nvidia/cudnn/lib", 1)
     conda = {"CONDA_PREFIX": fake_cudnn(tmp_path / "conda/lib", 2).parent}
@@ -84,11 +86,13 @@ def test_a_loaded_copy_comes_first_then_wheels_then_conda(tmp_path):
     assert version_found(site, before=load) == "2"
 
 
+@pytest.mark.posix("ELF libraries")
 def test_a_missing_part_is_an_error_before_cudnn_can_abort_over_it(tmp_path):
     fake_cudnn(tmp_path / "nvidia/cudnn/lib", 1, parts=("", "_graph"))
     assert "libcudnn.so.9 needs libcudnn_ops.so.9 beside it" in version_found([str(tmp_path)])
 
 
+@pytest.mark.posix("ELF libraries")
 def test_a_missing_function_is_named(tmp_path):
     fake_cudnn(tmp_path / "nvidia/cudnn/lib", None)
     assert "too old: it has no cudnnGetVersion" in version_found([str(tmp_path)])
