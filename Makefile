@@ -8,10 +8,11 @@ FORMAT_TESTS := tests/proto tests/io tests/utilities tests/dnn tests/data/test_c
 KERNEL_SOURCES := setup.py $(shell find pyx -type f)
 
 .PHONY: demo test lint test-sanitize test-aarch64 test-cudnn test-gpu test-opencv5 test-outside \
-	test-gpu-cudnn test-gpu-nets test-python-protobuf bench bench-gpu check-release docs clean
+	test-gpu-cudnn test-gpu-nets test-python-protobuf bench bench-gpu check-release docs clean \
+	test-windows test-clang cross-compile
 
 # Tests and linters start other programs of the environment, such as mpiexec.
-test lint test-cudnn test-outside test-python-protobuf: export PATH := $(BIN):$(PATH)
+test lint test-clang test-cudnn test-outside test-python-protobuf: export PATH := $(BIN):$(PATH)
 
 demo: $(VENV)/.built
 	$(BIN)/caffelite demo
@@ -23,6 +24,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/cython-lint pyx
 	$(BIN)/lint-imports
 	CAFFELITE_BUILD_WERROR=1 $(BIN)/python setup.py -q build_ext \
@@ -37,6 +39,15 @@ test-python-protobuf: $(VENV)/.test
 
 test-aarch64: $(VENV)/.test
 	PYTHON=$(BIN)/python bash tools/test-aarch64.sh
+
+test-windows: $(VENV)/.dev
+	PYTHON=$(BIN)/python SHARED=$(SHARED) bash tools/test-windows.sh
+
+test-clang: $(VENV)/.test
+	PYTHON=$(BIN)/python bash tools/test-clang.sh
+
+cross-compile: $(VENV)/.dev
+	PYTHON=$(BIN)/python bash tools/cross-compile.sh
 
 test-cudnn: $(VENV)/.cuda-test
 	$(BIN)/pytest -q -n 2 tests/cudnn tests/gpu
@@ -64,7 +75,8 @@ test-outside: $(VENV)/.cuda-test
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.cpu_nets
 
-check-release: $(VENV)/.dev
+check-release: $(VENV)/.dev test-windows test-clang
+	PYTHON=$(BIN)/python bash tools/cross-compile.sh --link
 	PYTHON=$(BIN)/python bash tools/check-release.sh
 
 docs: $(VENV)/.dev

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks the committed tree as users will get it: from an sdist, a manylinux wheel and a git URL,
-# and on the oldest and the newest supported Python, numpy and protobuf.
+# frozen by PyInstaller, and on the oldest and the newest supported Python, numpy and protobuf.
 # OLDEST_PYTHON and NEWEST_PYTHON name those interpreters. Results are left in dist/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -27,6 +27,9 @@ run_tests() {
     PATH="$work/$1/venv/bin:$PATH" python -m pytest -q -n 2)
 }
 
+micromamba create -qy -p "$work/actionlint" --override-channels -c conda-forge actionlint
+"$work/actionlint/bin/actionlint"
+
 git clone -q "$repository" "$work/source"
 "$python" -m build -q --outdir "$work/built" "$work/source"
 rm -rf dist
@@ -34,7 +37,9 @@ PATH="$(dirname "$python"):$PATH" "$python" -m auditwheel repair -w dist "$work"
 cp "$work"/built/*.tar.gz dist/
 sdist=$(echo "$repository"/dist/*.tar.gz)
 
-install wheel "$python" "$repository"/dist/*manylinux*.whl
+install wheel "$python" "$repository"/dist/*manylinux*.whl pyinstaller
+mkdir "$work/frozen"
+(cd "$work/frozen" && ../wheel/venv/bin/python "$repository/tools/check_frozen_app.py")
 install oldest "$oldest" "${sdist}[test]" "numpy==1.26.*" "protobuf==4.22.*"
 run_tests oldest
 install newest "$newest" "caffelite[test] @ git+file://$repository"

@@ -63,3 +63,17 @@ build_tree() {
     env ${2:+"SETUPTOOLS_EXT_SUFFIX=$2"} "$PYTHON" setup.py -q build_ext \
         --build-temp "$1/objects" --build-lib "$tree" ${3:+--include-dirs "$3"}
 }
+
+# unpack_conda_python PLATFORM FOLDER [OPTION...]
+# Puts conda-forge's Python 3.11 for another system into FOLDER, once.
+unpack_conda_python() {
+    [[ -e $2/unpacked ]] && return
+    if ! command -v micromamba >/dev/null; then
+        echo "The Python for $1 comes from conda-forge. Install micromamba first." >&2
+        return 1
+    fi
+    rm -rf "$2"
+    micromamba create -qy -p "$2" --platform "$1" --override-channels -c conda-forge "${@:3}" \
+        python=3.11
+    touch "$2/unpacked"
+}
