@@ -74,6 +74,11 @@ def _checked(fork: str | None, source: str) -> str:
 def _proven_forks(net: NetParameter, origins: list[Origin]) -> Iterator[str]:
     if any(param.type == "ImageLabelmapData" for param in net.layer):
         yield "hed"
+    if any(
+        param.type == "LabelSpecificAdd" or param.inner_product_param.normalize
+        for param in net.layer
+    ):
+        yield "normface"
     with contextlib.suppress(DefinitionError):  # The PriorBox layer will word it, with its name.
         counts = list(_prior_counts(origins))
         if any(

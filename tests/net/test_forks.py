@@ -107,6 +107,18 @@ def test_a_bare_normalize_only_suggests_normface(caplog):
     assert 'fork="normface"' in caplog.text
 
 
+@pytest.mark.parametrize(
+    "sign",
+    [
+        layer("InnerProduct", "norm", "y", "inner_product_param { num_output: 2 normalize: true }"),
+        'layer { type: "LabelSpecificAdd" include { phase: TRAIN } }',
+    ],
+)
+def test_another_layer_of_the_fork_proves_normface(sign, caplog):
+    assert is_normface(caffelite.Net(BARE + sign))
+    assert not caplog.text
+
+
 @pytest.mark.parametrize("fork", ["normface", None])
 def test_a_weights_file_proves_which_normalize_it_is(fork, tmp_path, caplog):
     caffelite.Net(BARE, fork=fork).save(path := tmp_path / "net.caffemodel")
