@@ -131,6 +131,31 @@ def test_normalize_scales_the_stored_weights_only_in_training(phase, dtype):
         assert_close(actual, expected)
 
 
+@pytest.mark.parametrize(
+    "definition",
+    [
+        layer("CenterLoss", "x c", "y", "loss_weight: 0.5 center_loss_param { num_output: 3 }"),
+        layer("InnerProduct", "x", "y", "inner_product_param { num_output: 3 normalize: true }"),
+        f'layer {{ name: "y" bottom: ["x", "c"] top: "y" {margin("type: SINGLE")} }}',
+    ],
+    ids=["centers", "normalize", "no margin"],
+)
+def test_the_features_get_the_true_gradient(definition):
+    """GradientChecker would check the parameter's diff too, which is none."""
+    text = "force_backward: true\n" + inputs(x=(4, 5), c=(4,)) + definition
+    net, x = caffelite.Net(text, caffelite.TEST, dtype="float64"), draw(4, 5)
+    net.params["y"][0].data[...], dy = draw(3, 5), draw(*net.blobs["y"].shape)
+
+    def objective(features):
+        return (net.forward(x=features, c=[2, 0, 2, 1])["y"] * dy).sum()
+
+    steps = 1e-6 * np.eye(x.size).reshape(-1, *x.shape)
+    slopes = [(objective(x + step) - objective(x - step)) / 2e-6 for step in steps]
+    objective(x)
+    net.blobs["y"].diff[...] = dy
+    assert_close(net.backward()["x"].ravel(), slopes, 1e-7)
+
+
 FACE_NET = f"""
 layer {{ type: "DummyData" top: ["x", "class"] dummy_data_param {{
         shape {{ dim: [6, 4] }} shape {{ dim: 6 }}

@@ -30,6 +30,16 @@ def test_the_ctc_diff_is_that_of_the_sum_though_the_loss_is_the_mean():
     assert_close(dx, 2 * gradient)
 
 
+def test_ctc_gives_pytorchs_values():
+    """Recorded from ctc_loss(scores.log_softmax(2), ..., reduction="sum") of PyTorch 2.13."""
+    scores = 3 * np.sin(np.arange(540.0) ** 2).reshape(30, 3, 6)
+    rows = [[0, 0, 1, 4, 4, 4, 2, 3], [3, 1, 3, 5, 5, 5, 5, 5], [5] * 8]
+    loss, dx = loss_and_diff('type: "CtcLoss" ctc_loss_param { blank_label: 5 }', scores, rows)
+    assert_close(loss, 64.745545413379, 1e-10)
+    assert_close((dx**2).sum((0, 2)), [11.974337152010, 18.511431388438, 36.152410971362], 1e-10)
+    assert_close(dx[11, 0], [0.0229011, -0.0003454, 0.5358473, 0.0446523, -0.5901387, -0.0129166])
+
+
 def test_labels_that_no_path_spells_add_nothing(caplog):
     rows = np.array([[1, 2, 0], [1, 1, 1], [2, 1, 2]])
     loss, dx = loss_and_diff('type: "CtcLoss"', SCORES, rows)
