@@ -43,6 +43,8 @@ class Tests:
                 f"there is no test net #{index}: the solver has {len(self.nets)}, "
                 "one for each test_iter"
             )
+        if not any(self._param.test_iter[index : index + 1]):
+            raise UsageError(f"test net #{index} has no batches to run: set its test_iter above 0")
         self.share_weights()
 
         def encoded_means() -> bytes:

@@ -86,6 +86,9 @@ def test_test_returns_the_mean_of_each_output_for_the_present_weights():
     for index in (2, -1):
         with pytest.raises(UsageError, match=f"no test net #{index}: the solver has 2"):
             solver.test(index)
+    solver.param.test_iter[1] = 0
+    with pytest.raises(UsageError, match="#1 has no batches to run: set its test_iter"):
+        solver.test(1)
 
 
 @pytest.mark.parametrize(
