@@ -9,6 +9,7 @@ from caffelite.core.epilogue import NO_EPILOGUE, ChannelRange, Epilogue
 from caffelite.core.kernel import Site, bind_forward, bind_fused_backward, choose, leaves_recipes
 from caffelite.core.layer import binding_key
 from caffelite.core.step import Step
+from caffelite.errors import run_located
 from caffelite.net.node import Node
 
 
@@ -29,6 +30,7 @@ class Chain:
         self._site = Site(head.layer, head.bottom, head.top, epilogue) if epilogue else None
         self._blobs = list(dict.fromkeys(blob for node in self.nodes for blob in node.blobs))
         self._key, self._checked_at = binding_key(self._blobs), context.now
+        self._place = head.place
         self._forward: Step | None = None
         self._backward: Step | None = None
         self._backward_is_bound = self._is_idle = False
@@ -70,7 +72,7 @@ class Chain:
 
     def forward(self) -> None:
         if not self._is_idle:
-            self.nodes[0].run(self._run_forward)
+            run_located(self._forward or self._run_forward, self._place)
 
     def _run_forward(self) -> None:
         head = self.nodes[0]
@@ -78,10 +80,9 @@ class Chain:
             head.forward()
             if head.layer.shapes_depend_on_values:
                 self._key = binding_key(self._blobs)
-            self._is_idle = head.has_no_forward_work
+            self._is_idle, self._forward = head.has_no_forward_work, head.sole_forward_step
             return
-        if self._forward is None:
-            self._forward = bind_forward(self._site)
+        self._forward = bind_forward(self._site)
         self._forward()
 
     def backward(self) -> None:

@@ -146,6 +146,12 @@ class Node:
         """Once it is bound, true of an Input, or of a layer that only shares memory."""
         return self.is_plain and self._forward is not None and not self._forward[-1].calls
 
+    @property
+    def sole_forward_step(self) -> Step | None:
+        """Once it is bound, the step that is all that `forward` runs, if there is one."""
+        is_simple = self.is_plain and not self.layer.shapes_depend_on_values
+        return self._forward[0] if is_simple and self._forward else None
+
     def forward(self) -> None:
         """Run forward, unfused. The shapes must be current."""
         if self._forward is None:

@@ -49,6 +49,16 @@ def test_transform_with_every_stage(isa, shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_transform_with_only_the_affine_stages(isa, shape):
+    x, mean, inverse_std, scale, shift = images_and_vectors(shape, 1, 4)
+    y = output_window(shape)
+
+    Transform(x, y, normalize=(mean, inverse_std), scale=scale, shift=shift)()
+
+    assert_window(y, (x.astype(float) - mean) * inverse_std * scale + shift, atol=ROUNDING)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_transform_with_no_stage_is_a_copy(isa, shape):
     x, y = random_image(shape), output_window(shape)
     Transform(x, y)()

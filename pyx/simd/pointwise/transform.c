@@ -19,6 +19,37 @@ INLINE void transform_bundle(const struct transform_job *job, int64_t p, struct 
     store_activated(&job->activation, x, &job->y, p, b);
 }
 
+enum { RUN_PIXELS = 8 };
+
+INLINE void affine_run(const struct transform_job *job, int64_t p, int64_t pixels, struct bundle b)
+{
+    const vec mean = per_channel(b, 0, job->mean), factor = per_channel(b, 0, job->inverse_std);
+    const vec scale = per_channel(b, 0, job->scale), shift = per_channel(b, 0, job->shift);
+    const float *from = job->x.data + p * job->x.stride + b.c;
+    float *to = job->y.data + p * job->y.stride + b.c;
+    for (int64_t i = 0; i < pixels; i++, from += job->x.stride, to += job->y.stride)
+        vec_store_upto(to, (vec_load_upto(from, b.lanes) - mean) * factor * scale + shift, b.lanes);
+}
+
+/* A lone BatchNorm or Scale would spend most of its loads on coefficients. Here each load of them
+ * serves several pixels. */
+static void affine_task(const void *arguments, int64_t task, UNUSED void *scratch)
+{
+    const struct transform_job job = *(const struct transform_job *)arguments;
+    const struct patch patch = patch_at(&job.x, task);
+    for (int64_t p = patch.pixel; p < patch.pixel_stop; p += RUN_PIXELS) {
+        const int64_t pixels = min64(RUN_PIXELS, patch.pixel_stop - p);
+        FOR_VECTORS(c, lanes, patch.channel, patch.channel_stop,
+                    affine_run(&job, p, pixels, (struct bundle){c, 1, lanes}););
+    }
+}
+
+static int is_only_affine(const struct transform_job *job)
+{
+    return job->mean && job->scale && job->shift &&
+           !(job->kept.data || job->residual.data || job->activation.slopes);
+}
+
 static void transform_task(const void *arguments, int64_t task, UNUSED void *scratch)
 {
     const struct transform_job job = *(const struct transform_job *)arguments;
@@ -28,6 +59,7 @@ static void transform_task(const void *arguments, int64_t task, UNUSED void *scr
 
 int KERNEL(transform)(const struct transform_job *job)
 {
+    const task_fn task = is_only_affine(job) ? affine_task : transform_task;
     struct transform_job part = *job;
     struct image *const images[] = {&part.x, &part.y, &part.kept, &part.residual};
     struct folding folding;
@@ -39,11 +71,11 @@ int KERNEL(transform)(const struct transform_job *job)
         fold_array(&folding, &part.scale);
         fold_array(&folding, &part.shift);
         fold_activation(&folding, &part.activation);
-        status = parallel_for(transform_task, &part, patch_count(&part.x), 0);
+        status = parallel_for(task, &part, patch_count(&part.x), 0);
         part = *job;
         keep_the_rest(&folding, images, 4);
     }
-    return status | parallel_for(transform_task, &part, patch_count(&part.x), 0);
+    return status | parallel_for(task, &part, patch_count(&part.x), 0);
 }
 
 INLINE void gradient_bundle(const struct gradient_job *job, int64_t p, struct bundle b)
