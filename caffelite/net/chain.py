@@ -30,6 +30,7 @@ class Chain:
         self._site = Site(head.layer, head.bottom, head.top, epilogue) if epilogue else None
         self._blobs = list(dict.fromkeys(blob for node in self.nodes for blob in node.blobs))
         self._key, self._checked_at = binding_key(self._blobs), context.now
+        self.settled_at: int | None = None  # While this is `context.now`, it can run unchecked.
         self._place = head.place
         self._forward: Step | None = None
         self._backward: Step | None = None
@@ -50,6 +51,8 @@ class Chain:
         if self._checked_at != now and self._key != binding_key(self._blobs):
             return False
         self._checked_at = now
+        if not self.nodes[0].layer.shapes_depend_on_values:
+            self.settled_at = now
         return True
 
     @property

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import threading
 
+from caffelite.core.locks import Guard
 from caffelite.errors import UsageError
 
 
@@ -12,11 +12,12 @@ class PassLock:
     """A reentrant lock that a forked child finds open, and that knows if threads share the net."""
 
     def __init__(self) -> None:
+        self._guard = Guard()
         self._open()
         self.used_by_workers = False
 
     def _open(self) -> None:
-        self._lock, self._pid = threading.RLock(), os.getpid()
+        self._lock = self._guard.lock
         self._main_thread = threading.main_thread().ident
 
     def taken(self, *, wait: bool = False) -> PassLock:
@@ -24,9 +25,9 @@ class PassLock:
 
         Only a call that brings its own inputs can `wait`: another's are in the blobs by then.
         """
-        if self._pid != os.getpid():
+        if self._lock is not self._guard.lock:  # After a fork.
             self._open()
-        if not self._lock.acquire(blocking=wait):
+        if not self._lock.acquire(wait):
             raise UsageError(
                 "another thread is running this net. Give each thread a net of its own "
                 "(share_with saves the memory), or pass the inputs to forward() as keywords."

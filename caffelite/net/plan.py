@@ -44,7 +44,10 @@ class Plan:
         return chains
 
     def forward_one(self, index: int) -> None:
-        self._chain(index, index + 1).forward()
+        chain = self._chains.get((index, index + 1))
+        if chain is None or chain.settled_at != context.now:
+            chain = self._chain(index, index + 1)
+        chain.forward()
 
     def parts(self, span: range) -> Iterator[Region | Chain]:
         """Each is reshaped when it is reached, since its shapes may depend on earlier values.

@@ -22,7 +22,9 @@ def views_of(blobs: Sequence[tuple[str, Blob]]) -> dict[str, Array]:
     """
     for _, blob in blobs:
         if blob.data_storage.is_only_channels_last:
-            return Results(blobs)
+            results = Results({name: (b.data_storage.promise(), b.shape) for name, b in blobs})
+            results._has_views = False
+            return results
     return {name: blob.data for name, blob in blobs}
 
 
@@ -31,10 +33,7 @@ class Results(dict[str, Any]):
 
     __slots__ = ("_has_views",)
 
-    def __init__(self, blobs: Sequence[tuple[str, Blob]]) -> None:
-        self._has_views = False
-        for name, blob in blobs:
-            dict.__setitem__(self, name, (blob.data_storage.promise(), blob.shape))
+    _has_views: bool
 
     def _make_views(self) -> None:
         if not self._has_views:
