@@ -50,6 +50,16 @@
 #endif
 #define UNUSED __attribute__((unused))
 
+/* Puts a vector in a register and hides its past. Without it, gcc keeps some sums on the stack, and
+ * loads a value again for each use. */
+#if defined(__x86_64__)
+#define PIN(vector) __asm__ volatile("" : "+v"(vector))
+#elif defined(__aarch64__)
+#define PIN(vector) __asm__ volatile("" : "+w"(vector))
+#else
+#define PIN(vector) (void)(vector)
+#endif
+
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -29,6 +29,15 @@ void KERNEL(finish_formula)(vec sums[], int vectors, const struct forward_job *j
                            sums[r * vectors + v], to->columns - v * VEC_LANES);
 }
 
+void KERNEL(apply_formula_in_place)(const struct forward_job *job, int64_t pixels)
+{
+    vec *values = (vec *)job->correlation.output.data;
+    int64_t left = pixels * job->correlation.output.stride / VEC_LANES;
+    for (; left > 0; left -= FORMULA_VECTORS, values += FORMULA_VECTORS)
+        evaluate_formula(job->epilogue.formula, (const vec *[]){values, values}, values,
+                         min64(left, FORMULA_VECTORS));
+}
+
 static void finish_pixels(const struct forward_job *job, struct range pixels)
 {
     const struct image *output = &job->correlation.output;

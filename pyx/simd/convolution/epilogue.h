@@ -50,6 +50,37 @@ INLINE void apply_activation(int rows, int vectors, tile_sums sums,
     }
 }
 
+/* The epilogue of one vector of channels, as a local. A loop over tiles can keep it in registers,
+ * where it would have to load a job's again after every store. */
+struct held_epilogue {
+    vec scale, shift, slope, ceiling;
+    enum activation activation;
+};
+
+INLINE struct held_epilogue hold_epilogue(const struct epilogue *epilogue, int64_t channel,
+                                          int64_t left)
+{
+    return (struct held_epilogue){
+        epilogue->scale ? vec_load_upto(epilogue->scale + channel, left) : vec_splat(1),
+        epilogue->scale ? vec_load_upto(epilogue->shift + channel, left) : -vec_zero(),
+        epilogue->slope ? vec_load_upto(epilogue->slope + channel, left) : vec_zero(),
+        vec_splat(epilogue->ceiling),
+        epilogue->activation,
+    };
+}
+
+/* To a tile of one vector. It leaves out any residual or formula. */
+INLINE void apply_held(int rows, tile_sums sums, const struct held_epilogue *held)
+{
+    UNROLL for (int r = 0; r < rows; r++) sums[r][0] = sums[r][0] * held->scale + held->shift;
+    if (held->activation == ACTIVATION_RELU) {
+        UNROLL for (int r = 0; r < rows; r++) sums[r][0] = vec_max(vec_zero(), sums[r][0]);
+    } else if (held->activation == ACTIVATION_GENERAL) {
+        UNROLL for (int r = 0; r < rows; r++)
+            sums[r][0] = vec_activate(sums[r][0], held->slope, held->ceiling);
+    }
+}
+
 INLINE int64_t channel_offset(const struct epilogue *epilogue, uint64_t channel)
 {
     return channel + channel / PANEL_WIDTH * epilogue->panel_gap;
@@ -79,6 +110,9 @@ INLINE void finish_columns(int rows, int vectors, tile_sums sums, const struct f
 /* The sums are [row][vector]. Out of line, which keeps the common case small. */
 void KERNEL(finish_formula)(vec sums[], int vectors, const struct forward_job *job,
                             const struct destination *to);
+
+/* To the first pixels of an output that is scratch, whose pixels are whole, aligned vectors. */
+void KERNEL(apply_formula_in_place)(const struct forward_job *job, int64_t pixels);
 
 /* For sums that lie in the output already. */
 void KERNEL(finish_in_place)(const struct forward_job *job, struct range pixels);

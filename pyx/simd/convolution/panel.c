@@ -3,7 +3,7 @@
 #include "simd/convolution/epilogue.h"
 
 enum {
-    SHALLOW = 64,    /* Up to this depth, a tile's other instructions hold up its arithmetic. */
+    SHALLOW = 64,    /* Up to this depth, a full tile's other instructions hold up its sums. */
     MOST_AT_ONCE = 8 /* Lines to prefetch. With more, the core waits for some to arrive. */
 };
 
@@ -11,22 +11,24 @@ enum {
  * reduction, and those stores queue behind the last tile's, which wait for memory. */
 #define FORGET(pointer) __asm__("" : "+r"(pointer))
 
+INLINE int row_lines(int vectors) { return ceil_div(vectors * VEC_LANES, LINE_FLOATS); }
+
 /* All the prefetches that `accumulate` would spread over so many steps, with no line twice. */
-INLINE void prefetch_at_once(struct lookahead *ahead, int64_t steps)
+INLINE void prefetch_at_once(int vectors, struct lookahead *ahead, int64_t steps)
 {
     uintptr_t line = ahead->address;
-    ahead->address += steps * PANEL_LINES * ahead->step;
+    ahead->address += steps * row_lines(vectors) * ahead->step;
     for (; line < ahead->address; line += CACHE_LINE)
         prefetch_to_l2(line);
 }
 
-INLINE void accumulate_shallow(tile_sums sums, const float *const left[], const float *weights,
-                               int64_t depth)
+INLINE void accumulate_shallow(int vectors, tile_sums sums, const float *const left[],
+                               const float *weights, int64_t depth)
 {
     if (depth < 1)
         __builtin_unreachable();
     _Pragma("GCC unroll 4") for (int64_t k = 0; k < depth; k++)
-        add_step(TILE_ROWS, PANEL_VECTORS, sums, left, k, weights + k * PANEL_WIDTH);
+        add_step(TILE_ROWS, vectors, sums, left, k, weights + k * vectors * VEC_LANES);
 }
 
 INLINE struct destination destination_of(int rows, const struct table *table,
@@ -66,21 +68,22 @@ INLINE void convolve_tile(int rows, int vectors, bool one_run, const struct forw
     finish_tile(rows, vectors, sums, job, destination_of(rows, table, panel, pixel));
 }
 
-INLINE void convolve_shallow_tile(const struct forward_job *job, const struct table *table,
-                                  const struct panel *panel, int64_t pixel, struct lookahead *ahead)
+INLINE void convolve_shallow_tile(int vectors, const struct forward_job *job,
+                                  const struct table *table, const struct panel *panel,
+                                  int64_t pixel, struct lookahead *ahead)
 {
     struct destination to = destination_of(TILE_ROWS, table, panel, pixel);
-    prefetch_destination(TILE_ROWS, PANEL_VECTORS, job->epilogue.residual.data, job, to);
-    prefetch_at_once(ahead, table->runs * table->run_length);
+    prefetch_destination(TILE_ROWS, vectors, job->epilogue.residual.data, job, to);
+    prefetch_at_once(vectors, ahead, table->runs * table->run_length);
     tile_sums sums;
-    clear_tile(TILE_ROWS, PANEL_VECTORS, sums);
+    clear_tile(TILE_ROWS, vectors, sums);
     for (int64_t run = 0; run < table->runs; run++) {
         const float *left[TILE_ROWS];
-        const float *weights = find_run(TILE_ROWS, PANEL_VECTORS, left, table, panel, pixel, run);
-        accumulate_shallow(sums, left, weights, table->run_length);
+        const float *weights = find_run(TILE_ROWS, vectors, left, table, panel, pixel, run);
+        accumulate_shallow(vectors, sums, left, weights, table->run_length);
     }
     FORGET(to.pixels);
-    finish_tile(TILE_ROWS, PANEL_VECTORS, sums, job, to);
+    finish_tile(TILE_ROWS, vectors, sums, job, to);
 }
 
 /* The commonest shallow layer: one group, with a shift and a ReLU. */
@@ -93,13 +96,14 @@ static bool is_plain(const struct forward_job *job)
 
 /* The tiles of full size, which come first; returns their pixels. It works on copies, which the
  * compiler can keep in registers, or replace by what is known of them. */
-INLINE int64_t shallow_tiles_as(bool plain, const struct forward_job *shared, struct table table,
-                                struct panel panel, struct lookahead *ahead)
+INLINE int64_t shallow_tiles_as(int vectors, bool plain, const struct forward_job *shared,
+                                struct table table, struct panel panel, struct lookahead *ahead)
 {
     struct forward_job job;
     job.correlation.output = shared->correlation.output;
     job.epilogue = shared->epilogue;
-    panel.columns = PANEL_WIDTH;
+    if (plain)
+        panel.columns = vectors * VEC_LANES;
     if (table.runs < 1 || (plain && !job.epilogue.scale) ||
         job.epilogue.activation == ACTIVATION_FORMULA)
         __builtin_unreachable();
@@ -111,9 +115,18 @@ INLINE int64_t shallow_tiles_as(bool plain, const struct forward_job *shared, st
     struct lookahead moving = *ahead;
     int64_t pixel = 0;
     for (; tile_rows(table.pixels - pixel) == TILE_ROWS; pixel += TILE_ROWS)
-        convolve_shallow_tile(&job, &table, &panel, pixel, &moving);
+        convolve_shallow_tile(vectors, &job, &table, &panel, pixel, &moving);
     *ahead = moving;
     return pixel;
+}
+
+INLINE void shallow_tiles_of(int vectors, int64_t *done, const struct forward_job *job,
+                             const struct table *table, const struct panel *panel,
+                             struct lookahead *ahead)
+{
+    *done = is_plain(job) && panel->columns == vectors * VEC_LANES
+                ? shallow_tiles_as(vectors, true, job, *table, *panel, ahead)
+                : shallow_tiles_as(vectors, false, job, *table, *panel, ahead);
 }
 
 static __attribute__((noinline)) int64_t shallow_tiles(const struct forward_job *job,
@@ -121,8 +134,9 @@ static __attribute__((noinline)) int64_t shallow_tiles(const struct forward_job 
                                                        const struct panel *panel,
                                                        struct lookahead *ahead)
 {
-    return is_plain(job) ? shallow_tiles_as(true, job, *table, *panel, ahead)
-                         : shallow_tiles_as(false, job, *table, *panel, ahead);
+    int64_t done = 0;
+    WITH_VECTORS(panel_vectors(panel->columns), shallow_tiles_of, &done, job, table, panel, ahead)
+    return done;
 }
 
 /* The same for a deep 1x1 window. On its own, this loop has the registers to itself. */
@@ -152,12 +166,13 @@ void KERNEL(convolve_panel)(const struct forward_job *job, const struct table *t
                             const struct panel *panel, struct lookahead *ahead)
 {
     int64_t depth = table->runs * table->run_length, done = 0;
-    bool shallow =
-        depth > 0 && depth <= SHALLOW && depth * ahead->step <= MOST_AT_ONCE * CACHE_LINE;
+    int vectors = panel_vectors(panel->columns);
+    bool shallow = depth > 0 && depth * vectors <= SHALLOW * PANEL_VECTORS &&
+                   depth * vectors * ahead->step <= MOST_AT_ONCE * PANEL_VECTORS * CACHE_LINE;
     shallow &= job->epilogue.activation != ACTIVATION_FORMULA;
-    if (panel->columns == PANEL_WIDTH && (shallow || table->runs == 1))
+    if (shallow || (panel->columns == PANEL_WIDTH && table->runs == 1))
         done = (shallow ? shallow_tiles : one_run_tiles)(job, table, panel, ahead);
     struct lookahead moving = *ahead; /* A local can stay in a register. */
-    WITH_VECTORS(panel_vectors(panel->columns), convolve_tiles, job, table, panel, done, &moving)
+    WITH_VECTORS(vectors, convolve_tiles, job, table, panel, done, &moving)
     *ahead = moving;
 }

@@ -5,6 +5,7 @@
  * is still in L1. Then the band is projected. The rows that two bands share stay in the rings. */
 #include "simd/convolution/separable.h"
 
+#include "simd/convolution/epilogue.h"
 #include "simd/convolution/ring.h"
 #include "simd/convolution/sparse.h"
 
@@ -108,7 +109,7 @@ static void expand_and_filter(const struct plan *plan, struct room *room, struct
     struct table table = expansion_table(plan, room, band);
     struct forward_job expand = plan->job.expand, depthwise = plan->job.depthwise;
     expand.correlation.output.data = room->rings.data;
-    expand.correlation.output.stride = PANEL_WIDTH;
+    expand.correlation.output.stride = room->rings.pitch;
     expand.epilogue.panel_gap = room->rings.floats - PANEL_WIDTH;
     depthwise.correlation.output.data = room->filtered;
     depthwise.correlation.output.stride = plan->filtered_stride;
@@ -121,6 +122,9 @@ static void expand_and_filter(const struct plan *plan, struct room *room, struct
             KERNEL(convolve_nonzeros)(&expand, &table, &nonzeros, strip, 0);
         KERNEL(filter_ring)(&depthwise, &room->rings, ring, band.rows);
     }
+    if (depthwise.epilogue.activation == ACTIVATION_FORMULA)
+        KERNEL(apply_formula_in_place)(&depthwise,
+                                       band.rows.count * depthwise.correlation.output.width);
 }
 
 /* The input rows of the next band, spread over the work of projecting this one. */
@@ -198,7 +202,7 @@ int KERNEL(separable_forward)(const struct separable_job *job)
         .rings = KERNEL(plan_rings)(c, rows),
         .filtered_stride = staggered(c->output.channels),
     };
-    plan.filtered_floats = pixels * plan.filtered_stride;
+    plan.filtered_floats = (pixels + RING_OVERRUN) * plan.filtered_stride;
     const struct correlation *first = &job->expand.correlation, *last = &job->project.correlation;
     int64_t expanded = plan.rings.rows * c->input.width;
     plan.table_bytes =

@@ -12,14 +12,20 @@ enum {
     FEW_PIXELS = 4,
 };
 
-/* Each multiplication loads its own weights, so a term costs about a third more than in a tile. */
-static int most_percent_nonzero(int64_t outputs)
+/* The share of nonzero inputs below which skipping gains. Costs are in multiplications of a tile.
+ * Here each multiplication loads its own weights, each term has to be found, and the processor
+ * cannot predict where a block's terms end. */
+static double break_even(int64_t outputs, int64_t run_length)
 {
 #if defined(ISA_IS_AVX512) || defined(ISA_IS_AVX2)
-    return outputs >= 48 ? 70 : 55;
+    const double per_vector = 1.15;
 #else
-    return outputs >= 48 ? 45 : 35; /* Many Arm cores multiply faster than they load. */
+    const double per_vector = 1.8; /* Many Arm cores multiply faster than they load. */
 #endif
+    const double per_term = 1.4, per_block = 50;
+    double vectors = min64(ceil_div(outputs, VEC_LANES), STRIP_VECTORS);
+    double inputs = (double)run_length / ceil_div(run_length, BLOCK);
+    return (inputs * vectors - per_block) / (inputs * (vectors * per_vector + per_term));
 }
 
 /* Bit i says that lane i is not zero. A NaN is not. */
@@ -59,7 +65,8 @@ static bool is_worth_skipping(const struct table *table, int64_t outputs)
                 found += __builtin_popcountll(mask_of(
                     table->sources[run * table->pixels + pixel] + k, table->run_length - k));
     }
-    return 100 * found < most_percent_nonzero(outputs) * samples * table->runs * table->run_length;
+    int64_t seen = samples * table->runs * table->run_length;
+    return seen && found < break_even(outputs, table->run_length) * seen;
 }
 
 size_t KERNEL(nonzero_bytes)(const struct correlation *c, int64_t pixels)

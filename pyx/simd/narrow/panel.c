@@ -10,13 +10,6 @@ enum { STREAM_AHEAD = 3072 };
 
 typedef sum_vec tile_sums[TILE_ROWS][PANEL_VECTORS];
 
-/* Hides a vector's past from the compiler. Without it, gcc keeps sums on the stack. */
-#ifdef X86
-#define PIN(vector) __asm__ volatile("" : "+v"(vector))
-#else
-#define PIN(vector) __asm__ volatile("" : "+w"(vector))
-#endif
-
 /* The commonest epilogues never leave the registers. */
 enum finish { NARROW, NARROW_WITH_RESIDUAL, AS_FLOATS, IN_MEMORY };
 
