@@ -33,6 +33,7 @@ from cudnn_ctypes._dnn.problem import (
 from cudnn_ctypes._native.libraries import NativeCall, cudnn
 
 _BFLOAT16_BITS = "bfloat16", np.dtype(np.uint16)
+_BFLOAT16_ONE = np.uint16(0x3F80)
 
 
 class Convolution:
@@ -87,6 +88,8 @@ class Convolution:
         self._planners = {
             one: Planner(api, policy, bool(benchmark), names.get(one)) for one in Pass
         }
+        self._bias_planner = Planner("graph", policy, bool(benchmark))
+        self._ones: DeviceArray | None = None
         self._chosen: dict[str, str] = {}
         self._on_streams = _checks.one_of("grouping", grouping, ("native", "streams")) == "streams"
         if self._on_streams and api != "legacy":
@@ -186,7 +189,9 @@ class Convolution:
             self._require(**{name: arrays[name], **arrays})
         jobs = []
         if db is not None:
-            jobs.append(self._sum_bias(dy, db, accumulate_parameters))
+            is_bfloat16 = self._whole.dtype == "bfloat16"
+            sum_bias = self._sum_bias_by_plan if is_bfloat16 else self._sum_bias
+            jobs.append(sum_bias(dy, db, accumulate_parameters))
         if dw is not None and x is not None:
             operands = Operands(x, dw, dy)
             jobs.append(self._convolve(Pass.BACKWARD_FILTER, operands, accumulate_parameters))
@@ -233,10 +238,7 @@ class Convolution:
                 self._group_address(arrays.w, group, axis=0),
                 self._group_address(arrays.y, group, axis=1),
             )
-            alignment = math.gcd(FULL_ALIGNMENT, *addresses.listed())
-            problem = replace(
-                self._part, direction=direction, accumulate=bool(accumulate), alignment=alignment
-            )
+            problem = _placed(replace(self._part, direction=direction), addresses, accumulate)
             plan = self._planners[direction].plan(problem, handle)
             self._chosen[direction.value] = plan.name
             return [plan.bind(handle, addresses, handle._workspace).using(*arrays.listed())]
@@ -273,7 +275,28 @@ class Convolution:
 
         return job
 
+    def _sum_bias_by_plan(self, dy: DeviceArray, db: DeviceArray, accumulate: bool) -> Job:
+        """cudnnConvolutionBackwardBias has no kernel for bfloat16."""
+        problem = self._part.bias_gradient()
+        if self._ones is None:
+            values = np.full(problem.tensors.x.shape, _BFLOAT16_ONE)
+            self._ones = DeviceArray.from_numpy(values, self._handle.device)
+        ones = self._ones
+
+        def job(handle: Handle, group: int) -> list[NativeCall]:
+            sums, gradient = self._group_address(db, group, 0), self._group_address(dy, group, 1)
+            addresses = Operands(ones.pointer, sums, gradient)
+            plan = self._bias_planner.plan(_placed(problem, addresses, accumulate), handle)
+            return [plan.bind(handle, addresses, handle._workspace).using(ones, db, dy)]
+
+        return job
+
     def __repr__(self) -> str:
         return (
             f"Convolution({self._shapes.x} * {self._shapes.w} -> {self._shapes.y}, {self._dtype})"
         )
+
+
+def _placed(problem: Problem, addresses: Operands[int], accumulate: bool) -> Problem:
+    alignment = math.gcd(FULL_ALIGNMENT, *addresses.listed())
+    return replace(problem, accumulate=bool(accumulate), alignment=alignment)

@@ -96,6 +96,15 @@ class Problem:
 
         return replace(self, tensors=Operands(share(x, 1), share(w, 0), share(y, 1)), groups=1)
 
+    def bias_gradient(self) -> "Problem":
+        """The gradient of 1 x 1 filters over one channel. If that is all ones, it sums up dy."""
+        batch, channels, *pixels = self.tensors.y.shape
+        zeros, ones = (0,) * len(pixels), (1,) * len(pixels)
+        shapes = (batch, 1, *pixels), (channels, 1, *ones)
+        x, w = (Tensor(shape, layout_strides(shape, self.layout)) for shape in shapes)
+        tensors, window = Operands(x, w, self.tensors.y), Window(zeros, ones, ones)
+        return Problem(tensors, self.dtype, window, 1, self.layout, Pass.BACKWARD_FILTER)
+
     def __str__(self) -> str:
         pad, stride, dilation = self.window
         return (

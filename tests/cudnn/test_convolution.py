@@ -60,6 +60,13 @@ def test_half_precision_accumulates(handle, dtype):
     run.check(run.bind(accumulate=True), offset=8)
 
 
+@every_variant
+def test_the_bias_gradient_of_bfloat16_groups(handle, options):
+    run = Run(handle, CASES["uneven"], "bfloat16", **options)
+    run.convolution.backward_bias(run.dy, run.db)
+    assert_exact_to(run.results()["db"], run.expected["db"], "bfloat16")
+
+
 def test_bfloat16_may_be_held_as_its_bits(handle):
     run = Run(handle, CASES["pointwise"], "bfloat16")
     x, w, y, bias = (each.view(each.shape, np.uint16) for each in (run.x, run.w, run.y, run.bias))

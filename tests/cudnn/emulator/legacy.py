@@ -6,6 +6,7 @@ from ctypes import c_double, c_float, c_int, c_uint
 from functools import partial
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 
 from . import numerics
@@ -159,6 +160,8 @@ class LegacyApi:
         self._apply(handle, arguments, lambda addend: np.broadcast_to(addend, shape))
 
     def cudnnConvolutionBackwardBias(self, handle, *arguments):
+        if _tensor(arguments[1]).dtype == ml_dtypes.bfloat16:
+            raise Refusal(NOT_SUPPORTED)  # As the real one does, before it looks for a GPU.
         self._apply(handle, arguments, lambda dy: dy.sum((0, *range(2, dy.ndim)), keepdims=True))
 
     def _pooling(self, descriptor, output):
