@@ -39,9 +39,11 @@ def as_text(problem: dict[str, Any], surveys: list[Survey]) -> str:
         f"cuDNN {version()}, for {', '.join(titles)}{'; nothing is run' * is_dry}",
         "{input} * {filter} -> {output}, {dtype}, {layout}".format_map(problem),
     ]
+    table = _in_full if len(surveys) == 1 else _side_by_side
     for direction in surveys[0].tables:
-        table = _in_full if len(surveys) == 1 else _side_by_side
-        lines += ["", direction, *table(surveys, direction)]
+        is_offered = any(survey.tables[direction] for survey in surveys)
+        body = table(surveys, direction) if is_offered else ["  cuDNN offers no engine."]
+        lines += ["", direction, *body]
     if any(survey.is_described for survey in surveys):
         lines += _about_hidden_engines()
     return "\n".join(lines)

@@ -63,7 +63,9 @@ class _Search:
 
     def named(self, name: str) -> Plan:
         """The caller's own pick, which no policy overrules and nothing replaces."""
-        for plan in self._called(name):  # An engine may decline only some of its settings.
+        # A legacy algorithm is listed once with TF32 and once without, under one name.
+        plans = sorted(self._called(name), key=lambda plan: bool(self._judge.objection(plan)))
+        for plan in plans:  # An engine may decline only some of its settings.
             candidate = self._assess(plan)
             if candidate.workspace_bytes is not None:
                 self._reserve(candidate)

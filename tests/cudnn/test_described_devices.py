@@ -89,6 +89,11 @@ def test_devices_stand_side_by_side(capsys):
     assert ["chosen", *(next(r.name for r in rows if not r.rejected) for rows in forward)] in lines
 
 
+def test_a_pass_with_no_engine_says_so(capsys):
+    assert main([*ALEXNET.split(), "--device", "t4", "--dtype", "bfloat16"]) == 0
+    assert capsys.readouterr().out.count("cuDNN offers no engine") == 3
+
+
 def test_json_has_every_row_of_every_device(gpu, capsys):
     assert (
         main(["engines", "--input", "2,4,9", "--filter", "4,4,3", "--device=t4,0", "--json"]) == 0

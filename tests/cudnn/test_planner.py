@@ -73,6 +73,14 @@ def test_a_named_engine_runs_whatever_the_options_allow(gpu, handle, emulator):
     assert emulator.counts["tf32_operations"] == 1
 
 
+@pytest.mark.parametrize("allow_tf32", [False, True])
+def test_a_legacy_name_takes_tf32_only_if_allowed(handle, emulator, monkeypatch, allow_tf32):
+    twice = [(1, 0, math, True) for math in (legacy.TENSOR_OP_MATH, legacy.DEFAULT_MATH)]
+    monkeypatch.setattr(legacy, "ALGORITHMS", [legacy.ALGORITHMS[0], *twice])
+    Run(handle, CASES["caffe"], api="legacy", engine="algo1", allow_tf32=allow_tf32).bind()[0]()
+    assert emulator.counts["tf32_operations"] == allow_tf32
+
+
 def test_an_engine_that_is_not_offered_names_those_that_are(handle):
     with pytest.raises(
         NotSupportedError, match=r"not offer eng999 for the forward .* offers .*eng0"
