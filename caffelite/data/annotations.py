@@ -21,6 +21,7 @@ from caffelite.proto.text import parse_text
 _LARGEST = 1e9  # Of any number here. It fits an int32, and a float32 with room to spare.
 _FLAGS = {"": False, "0": False, "1": True, "false": False, "true": True, "unspecified": False}
 _JSON_MARKS = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\n]')  # A brace in a string does not count.
+_NOT_UTF_8 = "\ufffd"  # Stands for such bytes. They do no harm in a <path>, where most of them are.
 _LINE = object()  # The key under which a JSON object keeps the line that it starts on.
 
 
@@ -74,9 +75,10 @@ class Labels:
 
     def of_name(self, name: str, place: str) -> int:
         if (name := _composed(name)) not in self._by_name:
+            advice = " Save the file as UTF-8." if _NOT_UTF_8 in name else ""
             raise DataError(
                 f'{place}: the name "{name[:100]}" is not in the label map "{self._path}".'
-                + suggestion(name, self._by_name)
+                + (advice or suggestion(name, self._by_name))
             )
         return self._by_name[name]
 
@@ -95,12 +97,19 @@ def read_annotations(path: str, kind: str, labels: Labels) -> Annotations:
     """`kind` is a key of READERS."""
     text = read_text(path, "annotation file", MAX_PROTOTXT_BYTES)
     with located(file=path):
-        annotations = READERS[kind](text, labels)
-        for box in annotations.boxes:
-            x1, y1, x2, y2 = box.corners
-            if x2 < x1 or y2 < y1:
-                raise DataError(f"{box} is turned inside out; the top left corner comes first")
+        annotations = READERS[kind](re.sub("[\udc80-\udcff]", _NOT_UTF_8, text), labels)
+        _check_corners(annotations.boxes)
     return annotations
+
+
+def _check_corners(boxes: list[Box]) -> None:
+    values = [value for box in boxes for value in box.corners]
+    if any(value % 1 for value in values) and max(values) <= 1:
+        raise DataError(f"{boxes[0]} is in fractions, as YOLO has them; write it in pixels")
+    for box in boxes:
+        x1, y1, x2, y2 = box.corners
+        if x2 < x1 or y2 < y1:
+            raise DataError(f"{box} is turned inside out; the top left corner comes first")
 
 
 def _number(value: object, name: str, place: str) -> float:
@@ -113,7 +122,7 @@ def _number(value: object, name: str, place: str) -> float:
 
 
 def _flag(value: object, name: str, place: str) -> bool:
-    text = "" if value is None else str(value).strip().lower()
+    text = "" if value is None else str(value).strip().lower().removesuffix(".0")
     if text not in _FLAGS:
         raise DataError(f'{place}: {name} is "{text[:40]}", not 0 or 1')
     return _FLAGS[text]
@@ -134,6 +143,12 @@ def _read_xml(text: str, labels: Labels) -> Annotations:
         raise DataError(
             f"{places[root]}: Pascal VOC's XML starts with <annotation>, not <{root.tag}>"
         )
+    for other in (child for child in root if child.tag != "object"):
+        if (stray := next(other.iter("bndbox"), None)) is not None:
+            raise DataError(
+                f"{places[stray]}: this <bndbox> would be lost; it must be in an <object> that is "
+                "directly in <annotation>"
+            )
     size = root.find("size")
     return Annotations(
         [box for each in root.iterfind("object") for box in _xml_boxes(each, places, labels)],
@@ -152,7 +167,7 @@ def _parse_xml(text: str) -> tuple[Element, dict[Element, str]]:
     parser.StartElementHandler, parser.EndElementHandler = start, builder.end
     parser.CharacterDataHandler = builder.data
     try:
-        parser.Parse(text.encode(errors="replace"), True)
+        parser.Parse(text.encode(), True)
     except expat.ExpatError as error:
         reason = expat.ErrorString(error.code)
         raise DataError(f"line {error.lineno}: this is not XML: {reason}") from None
@@ -239,8 +254,6 @@ def _txt_box(line: Line, labels: Labels) -> Box:
     if len(words) != 5 or not all(map(NUMBER.fullmatch, words)):
         raise line.fault("write five numbers with spaces between them: label x1 y1 x2 y2")
     label, *corners = (_number(word, "a value", place) for word in words)
-    if max(corners) <= 1 and any(value % 1 for value in corners):
-        raise line.fault("these are fractions, as YOLO has them; write the corners in pixels")
     return Box(place, labels.of_number(label, place), tuple(corners))
 
 

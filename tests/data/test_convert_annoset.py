@@ -35,6 +35,7 @@ JSON = json.dumps(
     }
 )
 TXT = "2 4 2 20 15\n\n1\t0 5.5 40 20\n2 10 10 30 12"
+FRACTIONS = '{"annotation": [{"category_id": 18, "bbox": [0, 0, 0.5, 1]}]}'
 FILES = {"xml": XML, "json": JSON, "txt": TXT}
 ROWS = [[2, 0, 0.1, 0.1, 0.5, 0.75, 0], [2, 1, 0.25, 0.5, 0.75, 0.6, 0], [1, 0, 0, 0.275, 1, 1, 1]]
 
@@ -191,7 +192,20 @@ def test_missing_files(caplog):
         ("json", "}]}", "}]", "this is not JSON"),
         ("txt", "1\t", "3\t", 'line 3: the label 3 is not in the label map "map"'),
         ("txt", "2 4 2", "2,4,2", 'line 1 ("2,4,2 20 15"): write five numbers'),
-        ("txt", "4 2 20 15", ".2 .2 .4 .4", 'line 1 ("2 .2 .2 .4 .4"): these are fractions'),
+        (
+            "txt",
+            TXT,
+            "2 .5 .5 .2 .4",
+            "line 1: the box from (0.5, 0.5) to (0.2, 0.4) is in fractions",
+        ),
+        (
+            "json",
+            JSON,
+            FRACTIONS,
+            "line 1, annotation 1: the box from (0, 0) to (0.5, 1) is in frac",
+        ),
+        ("xml", "object>", "Object>", "line 4: this <bndbox> would be lost"),
+        ("xml", "</size>", "</size><bndbox/>", "line 2: this <bndbox> would be lost"),
     ],
 )
 def test_a_fault_names_its_file_and_place_and_no_database_is_made(kind, old, new, message, caplog):
@@ -225,8 +239,26 @@ def test_all_faulty_files_are_listed_at_once(caplog):
     Path("set/c.ann").write_text(XML)
     Path("list").write_text("".join(f"a b.png {name}.ann\n" for name in "abc"))
     assert convert("") == 1
-    error = caplog.text
-    assert all(text in error for text in ("2 of 3 annotation files", "set/a.ann", "set/b.ann"))
+    starts = [message.split(":")[0].split(" annotation")[0] for message in caplog.messages]
+    assert starts == ["set/a.ann", "set/b.ann", "2 of 3"]  # The log would escape a line break.
+
+
+@pytest.mark.parametrize("kind", ["xml", "json"])
+def test_a_name_in_another_encoding_is_not_taken_for_a_misspelling(kind, caplog):
+    Path("map").write_text(LABEL_MAP.replace("dog", "bär"), "utf-8")
+    assert convert(FILES[kind].replace("dog", "bär").encode("cp1252"), kind=kind) == 1
+    assert 'is not in the label map "map". Save the file as UTF-8.' in caplog.text
+
+
+def test_a_table_saves_its_flags_as_floats():
+    assert convert(JSON.replace("0}", "0.0}").replace("1}", "1.0}"), kind="json") == 0
+    (record,) = stored().values()
+    np.testing.assert_allclose(rows_of(record), ROWS, rtol=1e-6)
+
+
+def test_boxes_under_another_key_do_not_vanish_unnoticed(caplog):
+    assert convert(JSON.replace('"annotation"', '"objects"'), kind="json") == 0
+    assert "No annotation file has a box" in caplog.text
 
 
 @pytest.mark.parametrize(

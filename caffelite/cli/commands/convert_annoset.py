@@ -82,13 +82,13 @@ def _convert_with_boxes(args: Namespace) -> None:
 
 
 def _read_all(pairs: list[Pair], labels: Labels, args: Namespace) -> list[Annotations]:
-    """All faults come in one message, so that they can be mended in one go."""
+    """All faults are named in one run, so that they can be mended in one go."""
     if not any(os.path.exists(args.root + pair.other) for pair in pairs):
         raise FileError(
             f'none of the annotation files exists, such as "{args.root + pairs[0].other}" '
             f"({pairs[0].place})"
         )
-    found, faults = [], []
+    found, faults = [], 0
     for pair in progress(pairs, "annotation files"):
         if not os.path.exists(path := args.root + pair.other):
             logger.warning('%s: "%s" does not exist, so the image gets no boxes', pair.place, path)
@@ -97,12 +97,16 @@ def _read_all(pairs: list[Pair], labels: Labels, args: Namespace) -> list[Annota
         try:
             found.append(read_annotations(path, args.label_type, labels))
         except CaffeliteError as error:
-            faults.append(str(error))
+            if (faults := faults + 1) <= _FAULTS_SHOWN:
+                logger.error("%s", error)
     if faults:
-        heading = f"{len(faults)} of {len(pairs)} annotation files cannot be used"
-        more = ["..."] * (len(faults) > _FAULTS_SHOWN)
-        lines = [f"{heading} as -label_type {args.label_type}:", *faults[:_FAULTS_SHOWN], *more]
-        raise DataError("\n  ".join(lines))
+        shown = f"the first {_FAULTS_SHOWN}" if faults > _FAULTS_SHOWN else "them"
+        raise DataError(
+            f"{faults} of {len(pairs)} annotation files cannot be used as -label_type "
+            f"{args.label_type}, so no database is made. The lines above name {shown}."
+        )
+    if not any(each.boxes for each in found):
+        logger.warning("No annotation file has a box, so no detector can learn from this database.")
     return found
 
 
