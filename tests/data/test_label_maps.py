@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -14,6 +15,8 @@ from tests.data.helpers import assert_same, picture, take, write_image, write_me
 TYPES = ["ImageSegData", "DenseImageData", "ImageLabelmapData"]
 each_type = pytest.mark.parametrize("type", TYPES)
 CLASSES = np.array([[0, 0, 7, 7], [0, 20, 20, 7], [255, 255, 20, 0]], np.uint8)
+DEEP = CLASSES.astype(np.uint16)
+STENCIL = np.dstack([0 * CLASSES] * 3 + [CLASSES])
 COLOURS = np.random.default_rng(0).integers(0, 256, 768).tolist()
 
 
@@ -175,7 +178,7 @@ def test_a_resumed_run_and_two_ranks_get_the_batches_of_one_unbroken_process(typ
         (with_palette(CLASSES, COLOURS), "label.gif", {"optimize": False}),
         (with_palette(CLASSES, COLOURS), "label.bmp", {}),
         *((Image.fromarray(CLASSES).convert(mode), "label.png", {}) for mode in ("LA", "RGBA")),
-        (Image.fromarray(CLASSES.astype(np.uint16)), "label.png", {}),
+        (Image.fromarray(DEEP), "label.png", {}),
         (Image.fromarray(CLASSES.astype(np.int32)), "label.tif", {}),
         (Image.fromarray(CLASSES), "label.pgm", {}),
     ],
@@ -188,21 +191,30 @@ def test_a_label_map_gives_the_numbers_that_it_stores(image, name, options, capl
 
 
 def test_a_label_map_may_have_16_bits_or_one():
-    write_one(Image.fromarray(CLASSES.astype(np.uint16) * 200))
+    write_one(Image.fromarray(DEEP * 200))
     np.testing.assert_array_equal(label_map(), CLASSES * 200.0)
     write_one(Image.fromarray(CLASSES > 0))
     np.testing.assert_array_equal(label_map(), CLASSES > 0)
+
+
+@pytest.mark.parametrize(("name", "channels"), [("a.png", 3), ("a.png", 4), ("a.tif", 3)])
+def test_several_channels_of_16_bits_do_not_pass_for_background(name, channels):
+    write_one(Image.fromarray(DEEP), name)
+    cv2.imwrite(name, np.dstack([DEEP] * channels))
+    with pytest.raises(DataError, match=r"several channels of 16 bits.*line 1"):
+        label_map()
 
 
 @pytest.mark.parametrize(
     "image",
     [
         Image.fromarray(np.array([[0, 127, 128, 255]], np.uint8)).convert("RGB"),
+        Image.fromarray(np.array([[0, 32767, 32768, 65535]], np.uint16)),
         Image.fromarray(np.array([[False, False, True, True]])),
         with_palette(np.array([[1, 1, 0, 0]], np.uint8), [255, 255, 255, 0, 0, 0]),
         with_palette(np.array([[0, 0, 1, 2]], np.uint8), [0, 0, 0, 128, 0, 0, 0, 0, 128]),
     ],
-    ids=["grey", "one bit", "grey palette", "palette of colours"],
+    ids=["grey", "16 bits", "one bit", "grey palette", "palette of colours"],
 )
 def test_what_counts_as_an_edge(image):
     write_one(image)
@@ -214,7 +226,17 @@ def test_what_counts_as_an_edge(image):
     [
         ("ImageSegData", Image.fromarray(CLASSES), "label.jpg", "is a JPEG"),
         ("ImageSegData", with_palette(CLASSES % 2, [0, 0, 0, 9, 9, 9]), "a.png", "has a grey pal"),
-        ("ImageLabelmapData", Image.fromarray(CLASSES % 2), "a.png", "has only 0 and 1"),
+        ("ImageLabelmapData", Image.fromarray(CLASSES % 2), "a.png", "goes up to 1, but an edge"),
+        (
+            "ImageLabelmapData",
+            Image.fromarray(DEEP),
+            "a.png",
+            "goes up to 255, but an edge needs 32768",
+        ),
+        *(
+            (type, Image.fromarray(STENCIL), "a.png", "has its marks only in the alpha")
+            for type in TYPES
+        ),
     ],
 )
 def test_a_doubtful_label_map_gets_one_warning(type, image, name, doubt, caplog):
