@@ -143,10 +143,10 @@ def missing_types_error(params: Iterable[LayerParameter]) -> DefinitionError:
         problem = f"this type comes from {fork}, and caffelite cannot run it."
     else:
         problem = f'unknown layer type "{first.type}".{_nearest_type(first.type)}'
-    lines = [f"{problem} {_how_to_register(first.type)}"]
-    if others:
-        lines += [f"The net has {len(others)} more missing type(s):", *map(_listed, others)]
-    error = (UnbuiltError if fork else DefinitionError)("\n".join(lines))
+    if others:  # On the same line, since the log would escape a line break.
+        problem += f" The net has {len(others)} more missing type(s): "
+        problem += " ".join(map(_listed, others))
+    error = (UnbuiltError if fork else DefinitionError)(f"{problem} {_how_to_register(first.type)}")
     error.locate(layer=describe(first))
     return error
 
@@ -158,7 +158,7 @@ def _nearest_type(type_name: str) -> str:
 def _listed(param: LayerParameter) -> str:
     fork = _forks_of_unbuilt.get(param.type)
     remark = f" It comes from {fork}." if fork else suggestion(param.type, layer_type_list())
-    return f'  "{param.type}", first in layer "{param.name}".{remark}'
+    return f'"{param.type}", first in layer "{param.name}".{remark}'
 
 
 def create_layer(definition: str | LayerParameter) -> Layer:

@@ -97,12 +97,12 @@ def test_one_error_lists_every_missing_type(build):
     Path("net.prototxt").write_text(inputs("x", 1, 2) + layers)
     with pytest.raises(DefinitionError) as raised:
         build("net.prototxt")
-    first, count, crf, typo = str(raised.value).splitlines()[:4]
+    line = str(raised.value).splitlines()[0]  # A command's log would escape a line break.
+    first, others = line.split("The net has 2 more missing type(s): ")
     assert first.startswith("net.prototxt")
     assert 'layer "l0" (Wibble): unknown layer type "Wibble"' in first
-    assert count == "The net has 2 more missing type(s):"
-    assert crf.startswith('  "DenseCRF", first in layer "l2". It comes from the DeepLab')
-    assert typo == '  "Sigmod", first in layer "l4". Did you mean "Sigmoid"?'
+    assert others.startswith('"DenseCRF", first in layer "l2". It comes from the DeepLab')
+    assert '"Sigmod", first in layer "l4". Did you mean "Sigmoid"?' in others
 
 
 @pytest.mark.parametrize(
