@@ -7,12 +7,9 @@ import os
 
 from caffelite.alias import caffe_alias
 from caffelite.core.layer import Layer
-from caffelite.core.registry import Factory, instantiate_python, register
+from caffelite.core.registry import instantiate_python, register
 from caffelite.errors import DefinitionError
 from caffelite.proto.caffe_pb2 import LayerParameter
-
-# Built-in layers that stand in for well-known Python layers, by (module, class name).
-stand_ins: dict[tuple[str, str], Factory] = {}
 
 
 @register("Python")
@@ -36,8 +33,10 @@ def python_layer(param: LayerParameter) -> Layer:
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise  # The module is there; what it imports is its own affair.
-        if (module_name, class_name) in stand_ins:
-            return stand_ins[module_name, class_name](param)
+        if (module_name, class_name) == ("rpn.proposal_layer", "ProposalLayer"):
+            from caffelite.layer_types.forks.proposal import PythonProposalLayer
+
+            return PythonProposalLayer(param)
         raise DefinitionError(
             f'no module named "{module_name}". Add its folder to PYTHONPATH or sys.path.'
         ) from None

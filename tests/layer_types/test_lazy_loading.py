@@ -51,10 +51,18 @@ print(*sys.modules, sep=chr(10))
     assert imported & {*tools, "net.engine"} == {"net.engine"}
 
 
-def test_a_new_process_finds_variants_and_other_spellings():
+def test_a_new_process_finds_variants_other_spellings_and_stand_ins():
     script = """
 import caffelite
-for text in ('type: "BatchNorm" batch_norm_param { scale_bias: true }', 'type: "gsl"'):
+for text in (
+    'type: "BatchNorm" batch_norm_param { scale_bias: true }',
+    'type: "gsl"',
+    'type: "Python" python_param { module: "rpn.proposal_layer" layer: "ProposalLayer" }',
+):
     print(type(caffelite.create_layer(text)).__name__)
 """
-    assert printed_by(script) == ["ScaledBatchNormLayer", "GradientScalerLayer"]
+    assert printed_by(script) == [
+        "ScaledBatchNormLayer",
+        "GradientScalerLayer",
+        "PythonProposalLayer",
+    ]

@@ -19,7 +19,6 @@ from caffelite.layer_types.forks._common import (
     require_between,
     require_positive,
 )
-from caffelite.layer_types.python import stand_ins
 from caffelite.proto.caffe_pb2 import ProposalParameter
 
 
@@ -156,9 +155,6 @@ class PythonProposalLayer(ProposalLayer):
 
     def scale_indices(self, count: int) -> list[int]:
         return [2, 2]
-
-
-stand_ins["rpn.proposal_layer", "ProposalLayer"] = PythonProposalLayer
 
 
 def _anchors(settings: ProposalParameter, rounded: Callable[[float], float]) -> Array:
