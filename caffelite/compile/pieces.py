@@ -23,6 +23,7 @@ from caffelite.errors import ShapeError
 
 if TYPE_CHECKING:
     from caffelite.compile.tiling import Tiling
+
 # The most bytes that one value should take in a slice, and in a tile.
 SLICE_BYTES = 16 * 2**20
 TILE_BYTES = 128 * 2**20
@@ -180,7 +181,7 @@ class _Part:
             for v in self._inputs
         ]
         pastes = [
-            PieceCopy("paste", piece[v], v, _boxes(v, tilings, Tiling.pastes))
+            PieceCopy("paste", piece[v], v, _boxes(v, tilings, lambda t, *at: t.pastes(*at)))
             for v in self._results
         ]
         return Pieces(cuts, ops, pastes, self._rest)

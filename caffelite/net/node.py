@@ -156,6 +156,8 @@ class Node:
         """Run forward, unfused. The shapes must be current."""
         if self._forward is None:
             copies = [copy_step(blob, private) for blob, private in self._private.items()]
+            for copy in copies:
+                copy()  # A kernel may be bound to the form that its bottom is in.
             bottom = _replaced(self.bottom, self._private)
             self._forward = [*copies, bind_forward(Site(self.layer, bottom, self.top))]
         for step in self._forward:

@@ -9,6 +9,7 @@ from caffelite.core import context
 from caffelite.core import storage as storage_module
 from caffelite.core.blob import Blob
 from caffelite.core.kernel import kernels_of
+from caffelite.errors import LimitError
 from caffelite.narrow.precision import Precision
 from caffelite.net.chain import Chain, may_follow
 from caffelite.net.node import Node
@@ -35,12 +36,16 @@ class Plan:
     def forward(self, span: range, keep: Collection[Blob] = ()) -> list[Chain]:
         """Run the nodes with these indices. Returns the chains that ran."""
         chains = []
-        for part in self.parts(span):
-            if isinstance(part, Chain):
-                part.forward()
-                chains.append(part)
-            elif part.forward(keep):
-                self._unbind(part)
+        try:
+            for part in self.parts(span):
+                if isinstance(part, Chain):
+                    part.forward()
+                    chains.append(part)
+                elif part.forward(keep):
+                    self._unbind(part)
+        except LimitError:
+            self._chains.clear()  # Memory may have run out, and their steps hold the large buffers.
+            raise
         return chains
 
     def forward_one(self, index: int) -> None:

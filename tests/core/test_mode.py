@@ -49,9 +49,9 @@ def test_a_required_gpu_is_an_error():
 
 
 def test_options_come_from_the_environment():
-    assert GpuOptions.from_environment({}) == GpuOptions(False, True, "graph")
+    assert GpuOptions.from_environment({}) == GpuOptions(False, True, "graph", 2**30)
     given = {"CAFFELITE_TF32": "1", "CAFFELITE_DETERMINISTIC": "0", "CAFFELITE_CUDNN": "streams"}
-    assert GpuOptions.from_environment(given) == GpuOptions(True, False, "streams")
+    assert GpuOptions.from_environment(given) == GpuOptions(True, False, "streams", 2**30)
 
 
 @pytest.mark.parametrize(
