@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffelite.core.storage import Array, Shape
+from caffelite.data.augmentation.resizing import resize
 from caffelite.data.lists import listed_at
 from caffelite.data.order import Batch, Deal, Order
 from caffelite.data.pair_lists import Pair
@@ -17,7 +18,7 @@ from caffelite.data.prefetch import decode_all
 from caffelite.data.transform import Mean, dimensions, empty_batch
 from caffelite.errors import ShapeError, located
 from caffelite.formats.files import read_bytes
-from caffelite.formats.images import read_image, resize, resize_nearest
+from caffelite.formats.images import read_image, resize_nearest
 from caffelite.formats.label_maps import LabelMap, decode_classes
 from caffelite.logs import logger
 

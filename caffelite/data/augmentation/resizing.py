@@ -13,7 +13,7 @@ from caffelite.core.storage import Array
 from caffelite.data.augmentation.common import Taps, blend, colour_of
 from caffelite.errors import DefinitionError
 from caffelite.formats.image_decoding import check_pixel_count
-from caffelite.formats.images import check_resize
+from caffelite.formats.images import check_resize, resize_nearest
 from caffelite.proto.caffe_pb2 import ResizeParameter
 
 WHOLE = np.array([0.0, 0, 1, 1])
@@ -73,6 +73,8 @@ def resize(image: Array, height: int, width: int, method: int = ResizeParameter.
         return image
     if method == ResizeParameter.LINEAR:
         return linear_planes(image, height, width).astype(np.uint8).transpose(1, 2, 0)
+    if method == ResizeParameter.NEAREST:
+        return resize_nearest(image, height, width)
     check_resize(image, height, width)
     grows = height > image.shape[0] or width > image.shape[1]
     make_taps = _growing_area if method == ResizeParameter.AREA and grows else _TAPS[method]
@@ -93,10 +95,6 @@ def linear_planes(image: Array, height: int, width: int) -> Array:
 
 
 # Each of these takes a column of the results' positions, and the new size over the old.
-
-
-def _nearest(positions: Array, zoom: float) -> Taps:
-    return np.floor(positions * (1 / zoom)), np.ones(positions.shape)
 
 
 def _area(positions: Array, zoom: float) -> Taps:
@@ -131,7 +129,6 @@ def _lanczos(positions: Array, zoom: float) -> Taps:
 
 
 _TAPS: dict[int, Callable[[Array, float], Taps]] = {
-    ResizeParameter.NEAREST: _nearest,
     ResizeParameter.AREA: _area,
     ResizeParameter.CUBIC: _cubic,
     ResizeParameter.LANCZOS4: _lanczos,
