@@ -34,6 +34,15 @@ def log_outputs(kind: str, net: Net, outputs: Mapping[str, Array]) -> None:
             logger.info("    %s net output #%d: %s", kind, index, line)
 
 
+def warn_of_detections(net: Net) -> None:
+    """For a net whose outputs are averaged. The last of such means looks like a score."""
+    if any(node.type == "DetectionEvaluate" for node in engine_of(net).nodes):
+        logger.warning(
+            "The means of DetectionEvaluate's rows are no score. For the mAP, run a solver with "
+            'eval_type: "detection"; with max_iter: 0, it only tests.'
+        )
+
+
 class Evaluation:
     """The means of a net's loss and outputs over the batches that have been run."""
 

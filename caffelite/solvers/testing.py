@@ -24,6 +24,9 @@ class Tests:
     def __init__(self, param: SolverParameter, nets: Sequence[Net], ranks: Ranks) -> None:
         self._param, self._ranks = param, ranks
         self._trained, *self.nets = nets
+        if param.eval_type != "detection":
+            for net in self.nets:
+                scores.warn_of_detections(net)
 
     def share_weights(self) -> None:
         for net in self.nets:

@@ -1,10 +1,13 @@
 """Mean average precision, worked out by hand."""
 
 import logging
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from caffelite import TEST, Net
+from caffelite.cli import main
 from caffelite.errors import DefinitionError
 from caffelite.solvers.detection import average_precision
 from tests.solvers.helpers import make_solver
@@ -54,6 +57,23 @@ def test_a_test_gathers_all_batches_and_logs_the_forks_lines(caplog):
     for line in "class1: 1\n", "class2: 0.416667", "    Test net output #0: mAP = 0.472222":
         assert line in caplog.text
     assert "no true box of class 3" in caplog.text
+    assert "no score" not in caplog.text
+
+
+def test_a_solver_without_eval_type_warns_before_it_trains(caplog):
+    make_solver("test_iter: 1 test_interval: 1", NET)
+    assert 'no score. For the mAP, run a solver with eval_type: "detection"' in caplog.text
+
+
+def test_the_test_command_ends_by_saying_that_its_means_are_no_score(caplog):
+    Path("net").write_text("""
+        layer { type: "DummyData" top: "found" top: "truths" dummy_data_param {
+          shape { dim: [1, 1, 1, 7] } shape { dim: [1, 1, 1, 8] } data_filler { value: -1 } } }
+        layer { type: "DetectionEvaluate" bottom: "found" bottom: "truths" top: "mAP"
+          detection_evaluate_param { num_classes: 2 } }""")
+    Net("net", TEST).save("weights")
+    assert main(["test", "-model=net", "-weights=weights", "-iterations=1"]) == 0
+    assert "no score" in caplog.messages[-1]
 
 
 @pytest.mark.parametrize(

@@ -42,3 +42,4 @@ def run(args: Namespace) -> None:
     logger.info("Loss: %g", evaluation.loss)
     for line in scores.describe(net, evaluation.means):
         logger.info("%s", line)
+    scores.warn_of_detections(net)
