@@ -29,11 +29,15 @@ def test_each_device_has_exact_plans_and_tf32_from_ampere_on(device):
         assert any(row.rejected == "TF32" for row in rows) == (device != "t4")
 
 
-@pytest.mark.parametrize("device", DESCRIBED_DEVICES)
-def test_no_device_gets_a_large_tile_winograd_in_exact_float32(emulator, device):
-    """The one for weights has no note. It is known by its workspace, which is about the same."""
-    rows = [row for rows in tables(device, REAL_SIZES["cifar-conv2"]).values() for row in rows]
+def test_no_device_gets_a_large_tile_winograd_in_exact_float32(emulator):
+    """The one for weights has no note. It is known by its workspace, which is about the same.
+
+    Which devices are offered one depends on cuDNN's version.
+    """
+    surveys = (tables(device, REAL_SIZES["cifar-conv2"]) for device in DESCRIBED_DEVICES)
+    rows = [row for survey in surveys for table in survey.values() for row in table]
     winograds = [row for row in rows if "winograd" in row.notes or row.name.startswith("eng17")]
+    assert {row.direction for row in winograds} == {"forward", "backward_data", "backward_filter"}
     assert {row.rejected for row in winograds} == {"large-tile Winograd"}
     assert {row.workspace_bytes >> 20 for row in winograds} == {19}
 
