@@ -218,6 +218,8 @@ class BuildKernels(build_ext):
 
     def build_extensions(self) -> None:
         self.toolchain = choose_toolchain(self)
+        # Builds for several systems may share a folder, so that Cython runs once for them all.
+        self.objects = Path(self.build_temp, CROSS_TARGET or "", "checked" if self.check else "")
         compiler = self.toolchain.compiler
         self.isas = instruction_sets(compiler)
         self.isa_extensions = [  # An older compiler builds without those that it does not know.
@@ -270,7 +272,7 @@ class BuildKernels(build_ext):
         return self.compile_c(generated, f"{pyx}.o", flags)
 
     def compile_c(self, source: Path, name: str, flags: list[str]) -> Path:
-        target = Path(self.build_temp, name)
+        target = self.objects / name
         command = [*self.toolchain.compiler, *COMMON_FLAGS, *OPTIMIZER_FLAGS, *flags]
         command += ["-O0"] if self.check else []
         command += [f"-DBUILD_HAS_{isa.upper()}" for isa in (*self.isas, *self.isa_extensions)]
@@ -279,7 +281,7 @@ class BuildKernels(build_ext):
 
     def link(self, extension: Extension, objects: list[Path]) -> None:
         # Linked outside the package's folder, so that the build's records stay out of wheels.
-        library = Path(self.build_temp, self.get_ext_filename(extension.name))
+        library = self.objects / self.get_ext_filename(extension.name)
         command = [*self.toolchain.linker, *SANITIZER_FLAGS, *map(str, objects)]
         make(library, [*command, *self.toolchain.libraries, "-o", str(library)], objects)
         destination = Path(self.get_ext_fullpath(extension.name))

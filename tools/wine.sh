@@ -36,7 +36,7 @@ build_windows_wheel() {
     local -x SETUPTOOLS_EXT_SUFFIX=.cp311-win_amd64.pyd CAFFELITE_BUILD_TARGET=x86_64-windows-gnu
     # bdist_wheel forgets the options of other commands, unless they are in a file.
     local -x DIST_EXTRA_CONFIG=$windows/setup.cfg CAFFELITE_BUILD_WERROR=1
-    printf '%s\n' '[build]' "build_lib = $windows/lib" 'build_temp = build/windows/objects' \
+    printf '%s\n' '[build]' "build_lib = $windows/lib" 'build_temp = build/werror' \
         '[build_ext]' "include_dirs = $windows_python/include" \
         "library_dirs = $windows_python/libs" 'libraries = python311' >"$DIST_EXTRA_CONFIG"
     "$PYTHON" setup.py -q bdist_wheel --plat-name win_amd64 --dist-dir "$windows/wheel"
