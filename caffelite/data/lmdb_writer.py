@@ -25,7 +25,10 @@ class LmdbWriter:
     def __init__(self, folder: str) -> None:
         with _translated():
             # No other process knows of the folder, and `finish` flushes it.
-            self._environment = lmdb.open(folder, map_size=_FIRST_MAP_BYTES, lock=False, sync=False)
+            # It exists. On Windows, py-lmdb's own mkdir would garble a name that is not ASCII.
+            self._environment = lmdb.open(
+                folder, map_size=_FIRST_MAP_BYTES, lock=False, sync=False, create=False
+            )
 
     def write(self, records: Sequence[Record]) -> None:
         with _translated():
