@@ -118,7 +118,8 @@ def main() -> None:
         shutil.rmtree(args.output / database, ignore_errors=True)  # That of an earlier run.
         run_command(args.output, "convert_mnist_data", *files, database)
     run_command(args.output, "train", "-solver", "solver.prototxt", "-log_dir", ".")
-    run_command(args.output, "plot", "caffelite.INFO", "-output", "curves.png")
+    newest_log = max(args.output.glob("caffelite.INFO.*")).name
+    run_command(args.output, "plot", newest_log, "-output", "curves.png")
     print(f"The weights, the log and curves.png are in {args.output}")
 
 

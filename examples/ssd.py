@@ -135,7 +135,7 @@ def command(folder: Path, line: str) -> str:
     """Returns the log, and shows its lines on progress as they come."""
     print(f"$ caffelite {line}", flush=True)
     words, log = [sys.executable, "-m", "caffelite", *line.split(), "-minloglevel=0"], ""
-    with subprocess.Popen(words, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(words, cwd=folder, stderr=subprocess.PIPE, encoding="utf-8") as process:
         for entry in process.stderr:
             log += entry
             if re.search(r"Iteration.*, loss =|Test net output", entry):
@@ -173,7 +173,7 @@ def train(folder: Path, iterations: int, test_images: int, seed: int) -> float:
     )
     (folder / "solver.prototxt").write_text(str(solver))
     log = command(folder, "train -solver solver.prototxt")
-    (folder / "train.log").write_text(log)
+    (folder / "train.log").write_text(log, "utf-8")
     return float(re.findall(r"Test net output #0: mAP = (\S+)", log)[-1])
 
 

@@ -22,6 +22,8 @@ set_up_wine() {
     wine winecfg -v win10
     unpack_conda_python win-64 "$windows_python"
     rm -rf "${windows_python:?}/lib" # It is laid out for Linux, and would hide Lib.
+    # A frozen app counts on the system's C library, and Wine's lacks functions that numpy calls.
+    cp "$windows_python/ucrtbase.dll" "$WINEPREFIX/drive_c/windows/system32/"
     [[ -d $windows_python/Lib/site-packages/pip ]] || on_windows python -m ensurepip
     # Unlike pip, uv reads a requirement's marker as another system would.
     "$PYTHON" -m uv pip install -q --python-platform windows --python-version 3.11 \

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -23,6 +24,7 @@ def _translated() -> Iterator[None]:
 
 class LmdbWriter:
     def __init__(self, folder: str) -> None:
+        self._file = os.path.join(folder, "data.mdb")
         with _translated():
             # No other process knows of the folder, and `finish` flushes it.
             # It exists. On Windows, py-lmdb's own mkdir would garble a name that is not ASCII.
@@ -46,6 +48,10 @@ class LmdbWriter:
     def finish(self) -> None:
         with _translated():
             self._environment.sync(True)
+            used = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
+        self.close()
+        if os.path.getsize(self._file) > used:  # On Windows, it is as large as the whole map.
+            os.truncate(self._file, used)
 
     def close(self) -> None:
         self._environment.close()

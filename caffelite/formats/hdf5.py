@@ -63,7 +63,7 @@ def _read_fault(head: bytes, what: str, error: Exception) -> str:
     reason = " ".join(str(error).split())
     if "signature not found" in reason:
         return mismatch(head, what, HDF5)
-    if isinstance(error, BlockingIOError):
+    if isinstance(error, BlockingIOError) or "GetLastError() = 33" in reason:  # So on Windows.
         return f"the {what} is locked by a process that has it open for writing ({reason})"
     if "truncated file" in reason:
         return f"the {what} is cut short ({reason})"

@@ -37,8 +37,8 @@ def world() -> Ranks:
         from caffelite.solvers.mpi import MpiRanks
     except (ImportError, RuntimeError) as error:
         raise UsageError(
-            f"mpi4py cannot load an MPI library ({error}). Install your system's, "
-            "or run: pip install mpich"
+            f"mpi4py cannot load an MPI library ({error}). Install your system's or, "
+            "on Linux and macOS, run: pip install mpich"
         ) from error
     ranks = MpiRanks()
     if expected not in (None, ranks.count):
