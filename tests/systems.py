@@ -15,10 +15,12 @@ _IS_POSIX = os.name == "posix"
 FEATURES = {
     "/dev/fd": _IS_POSIX,
     "/proc": sys.platform == "linux",
+    "deleting open files": _IS_POSIX,
     "ELF libraries": sys.platform == "linux",
     "file modes": _IS_POSIX,
     "fork": _IS_POSIX,
     "kill": _IS_POSIX,  # A signal from another process, or one that Windows lacks.
+    "maps past a file's end": _IS_POSIX,  # For LMDB 1.0. Windows has them, but Wine 8 does not.
     "MPICH": _IS_POSIX,
     "named pipes": _IS_POSIX,
     "names of any bytes": sys.platform == "linux",

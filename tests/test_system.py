@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import requires
 from pathlib import Path
 
+import lmdb
 import pytest
 from packaging.requirements import Requirement
 
@@ -80,6 +81,8 @@ def test_images_and_databases_may_have_any_name_and_a_database_is_no_larger_than
     text = helpers.feed("lmdb", 1).replace('"db"', f'"{database.as_posix()}"')
     assert helpers.labels(caffelite.Net(text, caffelite.TEST)) == [7]
     assert (database / "data.mdb").stat().st_size <= 2**18
+    with lmdb.open(str(database), readonly=True) as environment, environment.begin() as held:
+        assert len(list(held.cursor())) == 1
 
 
 @pytest.mark.parametrize("recorded", ["D:\\runs\\m.caffemodel", "/runs/m.caffemodel"])

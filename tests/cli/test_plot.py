@@ -41,7 +41,7 @@ def test_curves_of_caffes_log():
 def test_our_own_log_is_drawn():
     write_solver("max_iter: 4 display: 2 test_iter: 1 test_interval: 4")
     assert command("train -solver solver.prototxt -log_dir logs") == 0
-    log = Path("logs/caffelite.INFO")
+    (log,) = Path("logs").glob("caffelite.INFO.*")
     curves = read_curves(log.read_text().splitlines())
     assert {label: list(points) for (_, label), points in curves.items()} == {
         "test loss": [0, 4],

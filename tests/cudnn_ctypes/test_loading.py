@@ -99,7 +99,7 @@ def test_a_missing_function_is_named(tmp_path):
 
 
 def test_every_public_name_has_a_docstring_and_is_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs/cudnn_ctypes.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/cudnn_ctypes.md").read_text("utf-8")
     for name in cudnn_ctypes.__all__:
         assert getattr(cudnn_ctypes, name).__doc__, name
         assert f"`{name}" in page, name

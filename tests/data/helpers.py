@@ -50,8 +50,11 @@ def write_database(values, backend="lmdb", name="db"):
     """With the libraries themselves, not with the code under test."""
     records = [(b"%08d" % number, value) for number, value in enumerate(values)]
     if backend == "lmdb":
-        with lmdb.open(name, map_size=2**28, sync=False) as env, env.begin(write=True) as txn:
-            txn.cursor().putmulti(records)
+        with lmdb.open(name, map_size=2**28, sync=False) as env:
+            with env.begin(write=True) as txn:
+                txn.cursor().putmulti(records)
+            used = (env.info()["last_pgno"] + 1) * env.stat()["psize"]
+        os.truncate(f"{name}/data.mdb", used)  # On Windows, it is as large as the whole map.
     else:
         with open_leveldb(name, create_if_missing=True, compression="snappy") as database:
             for key, value in records:

@@ -94,6 +94,7 @@ def test_opening_reads_one_record_only(backend, monkeypatch):
     assert seen == [1]
 
 
+@pytest.mark.posix("deleting open files")
 @every_backend
 def test_a_database_made_again_under_the_same_name_is_the_new_one(backend):
     write_database(numbered(2), backend)

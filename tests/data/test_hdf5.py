@@ -103,6 +103,7 @@ def test_output_rows_of_another_shape_leave_the_file_whole():
     assert write_rows(net) == [1]
 
 
+@pytest.mark.posix("resource limits")
 def test_output_on_a_full_disk_keeps_its_rows_and_can_go_on():
     net = caffelite.Net(WRITER, caffelite.TEST)
     net.blobs["x"].reshape(2, 9000)  # Each row is a chunk of its own.

@@ -1,6 +1,7 @@
 """Our reader against what the LMDB library itself writes and reads."""
 
 import bisect
+import mmap
 import os
 import struct
 import subprocess
@@ -29,7 +30,8 @@ def edit_at_random(environment, rng):
 
 
 # py-lmdb can write the format of LMDB 1.0 from its own version 3 on.
-FORMATS = [{}, {"lib_version": 1}] if int(lmdb.__version__.split(".")[0]) >= 3 else [{}]
+NEWER = pytest.param({"lib_version": 1}, marks=pytest.mark.posix("maps past a file's end"))
+FORMATS = [{}, NEWER] if int(lmdb.__version__.split(".")[0]) >= 3 else [{}]
 
 
 @pytest.mark.parametrize("options", FORMATS, ids=str)
@@ -131,7 +133,7 @@ def test_the_lock_holder_is_not_upset_by_the_scripts_import_path(busy, monkeypat
     ("target", "value", "cause"),
     [
         ("os.access", lambda *_: False, r"lock\.mdb is read-only"),  # As on a read-only mount.
-        ("sys.executable", "/no/python", "No such file.*/no/python"),
+        ("sys.executable", "/no/python", "(No such file.*/no/python|WinError 2)"),
     ],
 )
 def test_a_lock_that_cannot_be_had_gives_its_cause(target, value, cause, busy, monkeypatch):
@@ -192,7 +194,7 @@ def test_a_script_may_have_the_database_open_before_or_after_a_net(threaded):
 def test_every_zeroed_page_is_an_error_that_names_the_place():
     write_database(numbered(150))
     content = Path("db/data.mdb").read_bytes()
-    size = os.sysconf("SC_PAGE_SIZE")
+    size = mmap.PAGESIZE
     for start in range(0, len(content), size):
         Path("db/data.mdb").write_bytes(content[:start] + bytes(size) + content[start + size :])
         place = r'cannot (open the database|read the first records|read after record "0000\d+")'

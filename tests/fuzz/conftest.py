@@ -6,10 +6,13 @@ import pytest
 
 from caffelite.core.registry import built_in_factories
 from tests.fuzz.campaign import outcomes
-from tests.fuzz.exact_memory import aligned_zeros
 
 # A net may take the time and memory that its shapes imply, so the limits on shapes are low here.
-_REPLACED = {"MAX_BLOB_COUNT": 2**16, "MAX_IMAGE_PIXELS": 2**16, "aligned_zeros": aligned_zeros}
+_REPLACED = {"MAX_BLOB_COUNT": 2**16, "MAX_IMAGE_PIXELS": 2**16}
+if sys.platform != "win32":  # It has no posix_memalign, and no build with sanitizers.
+    from tests.fuzz.exact_memory import aligned_zeros
+
+    _REPLACED["aligned_zeros"] = aligned_zeros
 
 
 @pytest.fixture(autouse=True)

@@ -146,7 +146,8 @@ def test_infogain_matrix_from_a_file(tmp_path):
     scores, labels, matrix = random(4, 3), [0, 2, 1, 2], random(1, 1, 3, 3)
     path = tmp_path / "H.binaryproto"
     path.write_bytes(array_to_blob(matrix.astype(np.float32)).SerializeToString())
-    run = Alone(f'type: "InfogainLoss" infogain_loss_param {{ source: "{path}" }}', scores, labels)
+    source = f'source: "{path.as_posix()}"'
+    run = Alone(f'type: "InfogainLoss" infogain_loss_param {{ {source} }}', scores, labels)
     assert run.forward() == Alone('type: "InfogainLoss"', scores, labels, matrix).forward()
 
 

@@ -60,7 +60,7 @@ def test_it_logs_at_most_once_a_second(caplog, monkeypatch):
 def test_only_a_solvers_training_net_is_scheduled_also_after_a_resume(tmp_path):
     definition = f"""
         base_lr: 1 lr_policy: "fixed" test_iter: 1 test_interval: 100
-        snapshot_prefix: "{tmp_path}/run"
+        snapshot_prefix: "{tmp_path.as_posix()}/run"
         net_param {{
           layer {{ name: "w" type: "Parameter" top: "w" parameter_param {{ shape {{ dim: 1 }} }} }}
           layer {{ name: "reverse" type: "GradientScaler" bottom: "w" top: "y" loss_weight: 1

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import caffelite
+from caffelite import system
 from caffelite.cli.demo import files as demo
 from caffelite.core import cpu
 from caffelite.errors import UsageError
@@ -239,6 +240,7 @@ def test_without_mpi4py_nothing_is_trained():
     assert not snapshots.newest("m")
 
 
+@pytest.mark.posix("MPICH")
 def test_the_launcher_of_another_mpi_is_noticed():
     write_solver("max_iter: 1")
     assert "started 2 processes, but MPI sees 1" in run(TRAIN, status=1, OMPI_COMM_WORLD_SIZE="2")
@@ -291,13 +293,13 @@ def test_copies_under_srun_get_a_warning(variable, count, warns, monkeypatch, ca
 def test_open_mpis_pinning_gets_a_warning_if_cpus_idle(environ, users, warns, monkeypatch, caplog):
     mask = {0}
     monkeypatch.setattr(os, "cpu_count", lambda: 8)  # Of which this job may have four.
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(mask), raising=False)
+    monkeypatch.setattr(system, "allowed_cpus", lambda: set(mask))
 
-    def pin(_, cpus):
+    def pin(cpus):
         mask.clear()
         mask.update(set(cpus) & set(range(4)))
 
-    monkeypatch.setattr(os, "sched_setaffinity", pin, raising=False)
+    monkeypatch.setattr(system, "pin_to_cpus", pin)
     monkeypatch.setattr(cpu, "usable_cpus", lambda: len(mask))
     monkeypatch.setattr(cpu, "get_num_threads", lambda: 1)
     monkeypatch.setattr(cpu, "set_num_threads", int)

@@ -160,9 +160,10 @@ def test_only_a_batch_without_any_detection_gets_placeholder_rows():
 
 
 def test_save_output_param_touches_no_file(tmp_path):
-    saving = f"""save_output_param {{ output_directory: "{tmp_path}/results" output_format: "VOC"
-        label_map_file: "{tmp_path}/missing" name_size_file: "{tmp_path}/missing" }}"""
-    assert len(detect(f'{saving} visualize: true save_file: "{tmp_path}/video"')) == 4
+    folder = tmp_path.as_posix()
+    saving = f"""save_output_param {{ output_directory: "{folder}/results" output_format: "VOC"
+        label_map_file: "{folder}/missing" name_size_file: "{folder}/missing" }}"""
+    assert len(detect(f'{saving} visualize: true save_file: "{folder}/video"')) == 4
     assert not any(tmp_path.iterdir())
 
 

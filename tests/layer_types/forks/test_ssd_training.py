@@ -130,7 +130,9 @@ def evaluator(settings):
 def test_overlap_in_pixels_follows_the_list_of_sizes_across_batches(tmp_path, monkeypatch):
     """The boxes overlap by 0.4. In an image 10 wide, a pixel more on each makes that 3/6."""
     monkeypatch.chdir(tmp_path)
-    Path("sizes.txt").write_text("\ufeffa b.jpg 8 10\r\nunseen 8 10\r\n\r\nwide\t8 1000\r\n")
+    Path("sizes.txt").write_bytes(
+        "\ufeffa b.jpg 8 10\r\nunseen 8 10\r\n\r\nwide\t8 1000\r\n".encode()
+    )
     found, truths = [[0, 1, 0.9, 0, 0, 0.25, 1]], [[0, 1, 0, 0, 0, 0.625, 1, 0]]
     truths += [[1, 1, 0, 0, 0, 1, 1, 0]]  # An image without detections moves the cursor too.
     definition = evaluator('name_size_file: "sizes.txt" overlap_threshold: 0.45')
