@@ -20,12 +20,19 @@ from caffelite import system
 _HOLDER = """
 import signal, sys, lmdb
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A reader must not leave its place taken.
+def begin(environment):
+    while True:
+        try:
+            return environment.begin()
+        except lmdb.MapResizedError:  # The data has outgrown our map. 0 asks for the writer's size.
+            environment.set_mapsize(0)
 while sys.stdin.readline():
     try:
-        with lmdb.open(sys.argv[1], readonly=True) as environment, environment.begin() as held:
-            print(held.id(), flush=True)
-            sys.stdin.readline()
-            with environment.begin() as newest:
+        with lmdb.open(sys.argv[1], readonly=True) as environment:
+            with begin(environment) as held:
+                print(held.id(), flush=True)
+                sys.stdin.readline()
+            with begin(environment) as newest:
                 answer = newest.id()
         print(answer, flush=True)  # Only now, so that the lock is free once the reader goes on.
     except lmdb.Error as error:

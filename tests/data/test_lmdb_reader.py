@@ -12,6 +12,7 @@ import lmdb
 import numpy as np
 import pytest
 
+from caffelite.data.lmdb_lock import ReadLock
 from caffelite.data.lmdb_reader import LmdbReader
 from caffelite.errors import FileError
 from tests.data.helpers import labels, make_net, numbered, write_database
@@ -83,6 +84,14 @@ def test_a_writer_that_never_rests_cannot_disturb_a_read(options, monkeypatch):
         size = os.path.getsize("db/data.mdb")
         rewrite_every_page(environment, 30)
         assert os.path.getsize("db/data.mdb") < 1.1 * size, "the lock is still held"
+
+
+def test_the_lock_holds_while_the_data_outgrows_the_holders_map():
+    with lmdb.open("db", map_size=2**28, sync=False) as environment:
+        lock = ReadLock(os.path.abspath("db"))
+        with lock.held(), environment.begin(write=True) as transaction:
+            transaction.put(b"large", bytes(2**25))  # py-lmdb maps 10 MB unless it is told more.
+        assert lock.was_obeyed_until(environment.info()["last_txnid"]), lock.why_not
 
 
 @pytest.mark.parametrize("has_lock_file", [False, True])
