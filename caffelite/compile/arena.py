@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffelite.core import context
-from caffelite.core.storage import aligned_zeros, release_pages
+from caffelite.core.buffers import aligned_zeros, release_pages
 
 HOST_ALIGNMENT = 64  # A cache line.
 DEVICE_ALIGNMENT = 256  # As CUDA's own allocations, which cuDNN's fastest engines may rely on.

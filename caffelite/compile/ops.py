@@ -13,10 +13,11 @@ from caffelite.compile.graph import Line
 from caffelite.compile.value import Value, blob_of, value_of
 from caffelite.core import context
 from caffelite.core.blob import Blob
+from caffelite.core.buffers import bind_swap
 from caffelite.core.kernel import Site, bind_forward
 from caffelite.core.layer import describe
 from caffelite.core.step import Step, copy_step
-from caffelite.core.storage import HOST, Copy, Form, Storage, bind_swap
+from caffelite.core.storage import HOST, Copy, Form, Storage
 from caffelite.errors import run_located
 
 Box = tuple[slice, ...]  # One slice per axis, in Caffe's order.

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from caffelite import limits
 from caffelite.core import context
-from caffelite.core.storage import HOST, Array, Copy, Form, Shape, Storage, is_oversized
+from caffelite.core.buffers import is_oversized
+from caffelite.core.storage import HOST, Array, Copy, Form, Shape, Storage
 from caffelite.errors import ShapeError, UsageError
 
 _MODEST = 2**22  # A Storage of up to so many values is never worth replacing by a smaller one.

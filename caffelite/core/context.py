@@ -50,7 +50,7 @@ class Progress:
     """Shared by a net's layers. A solver keeps `iteration` current in its training net alone."""
 
     iteration: int | None = None
-    workspace: Any = None  # A `storage.Workspace`, while the weights change after every pass.
+    workspace: Any = None  # A `buffers.Workspace`, while the weights change after every pass.
 
 
 mode = Mode(optimize=os.environ.get("CAFFELITE_OPTIMIZE", "1").strip() != "0")

@@ -9,7 +9,8 @@ from caffelite._kernels.layout import CopyBox
 from caffelite.core import context
 from caffelite.core import storage as storage_module
 from caffelite.core.blob import Blob
-from caffelite.core.storage import HOST, Copy, Form, Shape, Storage, aligned_zeros, bind_swap
+from caffelite.core.buffers import aligned_zeros, bind_swap
+from caffelite.core.storage import HOST, Copy, Form, Shape, Storage
 
 Call = Callable[[], object]
 

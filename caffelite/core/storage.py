@@ -13,19 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from caffelite._kernels import pages
-from caffelite._kernels.layout import Lease, Transpose, fingerprint
+from caffelite._kernels.layout import Lease, fingerprint
 from caffelite.core import context
+from caffelite.core.buffers import aligned_zeros, bind_swap, release_pages, weakly
 from caffelite.core.locks import Guard
-from caffelite.errors import LimitError, UsageError
+from caffelite.errors import UsageError
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 Recipe = Callable[[], Array]  # Computes some values again, in Caffe's layout.
 
-_ALIGNMENT = 64
-_SPARE_BYTES = 32 * 2**20
-_LEAST_BYTES_TO_RELEASE = 2**20
 # Held while a Storage converts or changes state, since a script's thread may read during a pass.
 _guard = Guard()
 _versions = itertools.count(1)  # Shared, so a version also tells one Storage from another.
@@ -60,30 +57,6 @@ class Copy(NamedTuple):
 
 HOST = Copy(Form.HOST)
 Writes = Sequence[tuple["Storage", Copy]]
-
-
-def aligned_zeros(count: int, dtype: Any = np.float32) -> Array:
-    """A flat array that starts on a cache line. Its pages cost nothing until they are written."""
-    size = count * np.dtype(dtype).itemsize
-    try:
-        memory = np.zeros(size + _ALIGNMENT, np.uint8)
-    except MemoryError:
-        context.memory_failures += 1
-        raise LimitError(f"out of memory for {count:,} values ({size / 2**30:.1f} GiB)") from None
-    start = -_address(memory) % _ALIGNMENT
-    aligned: Array = memory[start : start + size].view(dtype)
-    return aligned
-
-
-def is_oversized(nbytes: int, needed: int) -> bool:
-    """Whether a buffer was made for a far larger input than the present one."""
-    return nbytes > max(4 * needed, needed + _SPARE_BYTES)
-
-
-def release_pages(array: Array) -> None:
-    """Give back the memory of a flat array whose values are of no more use, if there is much."""
-    if array.nbytes >= _LEAST_BYTES_TO_RELEASE:
-        pages.release(array.view(np.uint8))
 
 
 def shaped(flat: Any, shape: Shape, form: Form) -> Any:
@@ -124,18 +97,6 @@ class Room:
         self.buffer = aligned_zeros(capacity)
         self.occupant: weakref.ref[Storage] | None = None
         self.has_cost_a_copy = False
-
-
-class Workspace:
-    """Floats that the calls of one net share, for what each makes and uses up at once."""
-
-    def __init__(self) -> None:
-        self._buffer = aligned_zeros(0)
-
-    def take(self, count: int) -> Array:
-        if count > self._buffer.size:
-            self._buffer = aligned_zeros(count)
-        return self._buffer[:count]
 
 
 class Storage:
@@ -446,7 +407,7 @@ class Storage:
             self._fingerprint = None
             self._valid, self.compute, self._lease, self.was_read = (), compute, None, False
             # A step may still point to a buffer. Then it is that one that has to come back.
-            self._released.update({form: _weakly(held) for form, held in self._buffers.items()})
+            self._released.update({form: weakly(held) for form, held in self._buffers.items()})
             self._buffers, self._swaps = {}, {}
             return True
 
@@ -585,27 +546,3 @@ class Storage:
 def _follow(recipe: Recipe, flat: Array) -> None:
     values = recipe()
     flat[: values.size] = values.ravel()
-
-
-def _weakly(buffer: Any) -> Callable[[], Any]:
-    """A function that gives the buffer back for as long as any view of it lives, and then None."""
-    if not isinstance(buffer, np.ndarray):
-        revive: Callable[[], Any] = buffer.weakly()
-        return revive
-    # numpy's views refer to the array that owns the memory, and not to the views in between.
-    owner = buffer.base if isinstance(buffer.base, np.ndarray) else buffer
-    reference, shape, dtype = weakref.ref(owner), buffer.shape, buffer.dtype
-    offset = _address(buffer) - _address(owner)
-    return lambda: None if (held := reference()) is None else np.ndarray(shape, dtype, held, offset)
-
-
-def _address(array: Array) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
-
-
-def bind_swap(source: Array, target: Array) -> Callable[[], object]:
-    """A call that sets target[n, b, a] = source[n, a, b]."""
-    if source.itemsize == 4:
-        return Transpose(source, target)
-    return partial(np.copyto, target, source.swapaxes(1, 2))

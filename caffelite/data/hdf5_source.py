@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from caffelite.core.buffers import aligned_zeros
 from caffelite.core.randomness import keyed_generator
-from caffelite.core.storage import Array, Shape, aligned_zeros
+from caffelite.core.storage import Array, Shape
 from caffelite.data.lists import listed_at, read_path_list
 from caffelite.data.order import Deal, Order, Purpose
 from caffelite.errors import DataError, FileError, ShapeError

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffelite._kernels.transform import transform
-from caffelite.core.storage import Array, Shape, aligned_zeros
+from caffelite.core.buffers import aligned_zeros
+from caffelite.core.storage import Array, Shape
 from caffelite.data.order import Deal, Pending
 from caffelite.errors import DataError, DefinitionError, ShapeError
 from caffelite.limits import require_blob_shape

@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from caffelite.core import context
 from caffelite.core.blob import Blob
+from caffelite.core.buffers import Workspace
 from caffelite.core.kernel import Site, leaves_recipes
-from caffelite.core.storage import Room, Storage, Workspace
+from caffelite.core.storage import Room, Storage
 from caffelite.net.chain import Chain, may_follow
 from caffelite.net.node import Node
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caffelite.core.blob import Blob
+from caffelite.core.buffers import aligned_zeros
 from caffelite.core.layer import Layer
-from caffelite.core.storage import aligned_zeros
 from caffelite.errors import ShapeError, located
 from caffelite.formats.files import StrPath, file_name, open_span, read_bytes, read_head
 from caffelite.formats.hdf5 import is_hdf5, open_hdf5

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from caffelite._kernels import runtime
 from caffelite._kernels.convolution import PackedFilters
 from caffelite.core.blob import Blob
+from caffelite.core.buffers import Workspace
 from caffelite.core.step import Step, WhenChanged
-from caffelite.core.storage import Array, Shape, Workspace
+from caffelite.core.storage import Array, Shape
 
 _LEAST_BYTES_TO_DROP = 32 * 1024
 

@@ -13,10 +13,11 @@ from caffelite._kernels.convolution import ChannelSum, Convolve, MatrixProduct, 
 from caffelite._kernels.layout import CopyBox
 from caffelite._kernels.lstm import Backward, Forward
 from caffelite.core.blob import Blob
+from caffelite.core.buffers import aligned_zeros
 from caffelite.core.kernel import Kernel, Site, Target
 from caffelite.core.layer import Blobs
 from caffelite.core.step import Step, WhenChanged
-from caffelite.core.storage import Array, Shape, aligned_zeros
+from caffelite.core.storage import Array, Shape
 from caffelite.simd.filters import Packing, packed_filters
 from caffelite.simd.inner_product import gains_by_packing
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import caffelite
-from caffelite.core import storage
+from caffelite.core import buffers
 from caffelite.errors import FileError, LimitError
 from caffelite.net import region, spare_memory, weights
 from tests.conftest import unoptimized
@@ -126,7 +126,7 @@ def test_a_pyramid_of_sizes_is_compiled_once_and_keeps_its_pages(monkeypatch):
     for side in (600, 200, 60) * 3:
         run_at(net, side)
     monkeypatch.setattr(region, "compile_graph", None)
-    monkeypatch.setattr(storage.pages, "release", released.append)
+    monkeypatch.setattr(buffers.pages, "release", released.append)
     for side in (600, 200, 60):
         run_at(net, side)
     assert not released
@@ -145,7 +145,7 @@ def test_after_memory_has_run_out_a_small_input_works(optimize, monkeypatch):
             raise MemoryError
         return zeros(size, *arguments, **options)
 
-    monkeypatch.setattr(storage, "_SPARE_BYTES", 2**18)
+    monkeypatch.setattr(buffers, "_SPARE_BYTES", 2**18)
     monkeypatch.setattr(np, "zeros", limited)
     net = make_net(DEEP)
     with traced() as memory, nullcontext() if optimize else unoptimized():
