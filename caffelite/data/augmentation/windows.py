@@ -32,7 +32,8 @@ class Region(NamedTuple):
     def as_window(self, height: int, width: int) -> Array:
         """In a picture of this size."""
         corners = self.left, self.top, self.left + self.width, self.top + self.height
-        return np.array(corners, float) / np.array([width, height] * 2)
+        window: Array = np.array(corners, float) / np.array([width, height] * 2)
+        return window
 
     def part(self, window: Array) -> Region:
         """Offset and size are truncated, but at least one pixel is left."""

@@ -82,7 +82,8 @@ class DetectionEvaluateLayer(BoxLayer):
         no_class = ~_ssd.is_index(rows[:, 1], last + 1)
         fault = f"has a label outside 0 to num_classes - 1, {last}"
         _ssd.refuse_rows("detection", rows, no_class, fault)
-        return rows.take(np.lexsort((-rows[:, 2], rows[:, 1], rows[:, 0])), axis=0)
+        ordered: Array = rows[np.lexsort((-rows[:, 2], rows[:, 1], rows[:, 0]))]
+        return ordered
 
     def _count_rows(self, truths: Truths) -> Array:
         rows = np.full((self.settings.num_classes, 5), -1.0)
