@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-#include "simd/formula/formula.h"
+#include "simd/formula/terms.h"
 
 /* Along one axis, tap t of output o reads the input at (o * stride - pad + t * dilation) / spread,
  * or zero where that is not a whole number within the input. `pad` may be negative.

@@ -2,7 +2,7 @@
 #ifndef CAFFELITE_EVALUATE_H
 #define CAFFELITE_EVALUATE_H
 
-#include "simd/formula/formula.h"
+#include "simd/formula/terms.h"
 #include "simd/vector_math.h"
 
 enum { FORMULA_VECTORS = 24 }; /* At most, in one evaluation. */

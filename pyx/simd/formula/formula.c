@@ -1,3 +1,5 @@
+#include "simd/formula/formula.h"
+
 #include "simd/formula/evaluate.h"
 
 enum { CHUNK_VECTORS = 16, CHUNK = CHUNK_VECTORS * VEC_LANES, TASK_FLOATS = 8192 };

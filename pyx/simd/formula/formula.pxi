@@ -1,6 +1,6 @@
-# Reads a formula for C. It is a sequence of (operation, operands, constant), as in formula.h.
+# Reads a formula for C. It is a sequence of (operation, operands, constant), as in terms.h.
 
-cdef extern from "simd/formula/formula.h" nogil:
+cdef extern from "simd/formula/terms.h" nogil:
     enum Operation "operation":
         OP_INPUT
 
