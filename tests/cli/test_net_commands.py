@@ -15,6 +15,7 @@ from caffelite.cli import main
 from caffelite.cli.demo import files as demo
 from caffelite.gpu import mode
 from caffelite.net import timing
+from caffelite.net.engine import Engine
 from tests.net.prototxt import conv, inputs, layer
 from tests.solvers.helpers import (
     REGRESSION,
@@ -104,6 +105,22 @@ def test_time_has_caffes_lines_and_a_table(caplog, capsys):
     assert (kind, float(ms)) == ("InnerProduct", pytest.approx(float(layers[2][2]), abs=1e-3))
     assert kernel[0].isalpha()
     assert backward_kernel[0].isalpha()
+
+
+def test_time_runs_a_net_without_fillers_on_values_like_real_ones(monkeypatch):
+    Path("net").write_text("""
+    input: "x" input_dim: [1, 8, 9, 9]
+    layer { name: "y" type: "Convolution" bottom: "x" top: "y"
+      convolution_param { num_output: 32 kernel_size: 3 } }
+    layer { name: "norm" type: "BatchNorm" bottom: "y" top: "y" }
+    layer { name: "relu" type: "ReLU" bottom: "y" top: "y" }
+    """)
+    timed, profile = [], Engine.profile
+    monkeypatch.setattr(Engine, "profile", lambda *a: timed.append(a[0]) or profile(*a))
+    assert command("time -model net -phase TEST -iterations 1") == 0
+    y = timed[0].blobs["y"].read()
+    assert 0.3 < np.mean(y > 0) < 0.7
+    assert 0.5 < y.max() < 10
 
 
 def test_time_rates_a_kernel_by_all_the_layers_in_it(monkeypatch, capsys):

@@ -37,6 +37,9 @@ def run(args: Namespace) -> None:
     if args.weights:
         net.copy_from(args.weights)
     engine = engine_of(net)
+    _make_up_input(engine)
+    if not args.weights:
+        _make_up_weights(engine)
     _make_resident(engine)
     _nets.use_precision(net, args, has_weights=bool(args.weights))
     backward = not engine.precision.suspends_backward
@@ -52,6 +55,29 @@ def run(args: Namespace) -> None:
     _log_as_caffe(times, args.iterations)
     logger.info("*** Benchmark ends ***")
     print(*table(_rows(times, any(n.needs_backward for n in engine.nodes)), "<<<>><>>"), sep="\n")
+
+
+def _make_up_input(engine: Engine) -> None:
+    """Kernels skip zeros, so a net full of them would seem far faster than it is.
+
+    Any further input may hold labels or boxes, and Embed takes indices, so those stay zero.
+    """
+    if engine.input_names and all(node.type != "Embed" for node in engine.nodes):
+        values = engine.blobs[engine.input_names[0]].overwrite()
+        values[...] = np.random.default_rng(0).random(values.shape, np.float32)
+
+
+def _make_up_weights(engine: Engine) -> None:
+    """For the same reason, since a deploy net seldom has fillers. Values keep their scale."""
+    rng = np.random.default_rng(1)
+    for node in engine.nodes:
+        blobs = node.layer.blobs
+        for blob in blobs:
+            if len(blob.shape) > 1 and blob.count and not blob.read().any():
+                scale = (2 * blob.shape[0] / blob.count) ** 0.5
+                blob.overwrite()[...] = scale * rng.standard_normal(blob.shape, np.float32)
+        if node.type == "BatchNorm" and not blobs[2].read().any():
+            blobs[1].overwrite()[...] = blobs[2].overwrite()[...] = 1
 
 
 def _make_resident(engine: Engine) -> None:
