@@ -41,7 +41,7 @@ def pays(variant: Variant, sizes: Correlation, *, has_winograd: bool, widened: i
     """`widened` counts the values that the layer would turn to float32 by staying in it."""
     gain = speed(variant)
     method = sizes.best_method() if has_winograd else "direct"
-    if method == "depthwise":
+    if method == "depthwise" and not sizes.needs_sections:
         return gain > _LEAST_GAIN
     wide = sizes.filters[0] * sizes.cost(method) * (1 if method == "direct" else _WINOGRAD_SLACK)
     if gain > _LEAST_GAIN:

@@ -23,6 +23,7 @@ _PIXEL_COST = 300  # Per output pixel of a tile that holds only a few channels.
 _RUN_COST = 50  # Per entry of a table.
 _PRODUCT_COST = 8  # Per product that is stored, and then added to its output.
 _SCATTER_COST = 250  # Per run of such products.
+_MOVE_COST = 60  # Per value that the depthwise kernel first copies into the lane of its output.
 _COLUMN_COST = 60  # Per value that the general kernel copies, to its columns or between layouts.
 _CALL_COST = 2_000_000  # Of the general kernel's Python.
 
@@ -35,11 +36,19 @@ class Correlation(NamedTuple):
     output: Shape  # Batch, height, width, channels.
     training: bool
 
+    @property
+    def needs_sections(self) -> bool:
+        """Whether the depthwise kernel would have to part each group's inputs: see depthwise.h."""
+        _, outputs, inputs, *_ = self.filters
+        return inputs > 1 and not outputs == inputs in (2, 4, 8)
+
     def best_method(self) -> str:
         methods = self._gathering_methods()
         groups, outputs, inputs, *kernel = self.filters
         if groups > 1 and outputs == inputs in (2, 4, 8):
             methods = ["depthwise"]
+        elif groups > 1 and outputs < _LANES and 1 < inputs <= _LANES:
+            methods.append("depthwise")
         if all(stride == 1 for stride, *_ in self.slides) and math.prod(kernel) > 1:
             methods.append("scatter")
         return min(methods, key=self.cost) if len(methods) > 1 else methods[0]
@@ -67,7 +76,9 @@ class Correlation(NamedTuple):
         # A spread input meets each output with only some of the taps.
         uses = math.prod(self.output[:3]) / math.prod(spread for *_, spread in self.slides)
         if method == "depthwise":
-            return 2 * uses * height * width * inputs * _width(groups * outputs) / groups
+            products = 2 * uses * height * width * inputs * _width(groups * outputs) / groups
+            moved = self.needs_sections * self._input_pixels() * inputs * outputs
+            return products + moved * _MOVE_COST
         runs = height if self._has_dense_rows() and self.slides[1][3] == 1 else height * width
         weights = height * width * inputs * _width(outputs)
         table = uses * runs * _RUN_COST * (inputs < _NARROWEST)

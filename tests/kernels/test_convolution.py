@@ -117,6 +117,12 @@ CASES = [
         for groups, size, k, stride in [(35, 2, 3, 1), (19, 4, 3, 2), (9, 8, 3, 1), (17, 4, 5, 1)]
     ),
     Case("depthwise", (1, 4, 5), (3, 8, 8, 3, 3), both(pad=2, spread=2)),
+    # Groups whose inputs do not lie in the lanes of their outputs.
+    Case("depthwise", (2, 5, 6), (70, 1, 2, 4, 4), both(pad=2, spread=2)),
+    Case("depthwise", (2, 6, 11), (23, 3, 3, 3, 3), both(pad=1)),
+    Case("depthwise", (1, 7, 150), (5, 4, 2, 3, 3), both(stride=2, pad=1)),
+    Case("depthwise", (1, 6, 7), (9, 7, 8, 1, 1), both()),
+    Case("depthwise", (1, 9, 9), (2, 2, 5, 5, 5), both(pad=4, dilation=2)),
     Case("scatter", (3, 1, 1), (1, 7, 9, 13, 12), ((1, 12, 1, 1), (1, 11, 1, 1))),  # From a pixel.
     Case("scatter", (1, 90, 70), (1, 1, 33, 3, 3), both(pad=1)),  # Several bands.
     Case("scatter", (2, 30, 9), (1, 70, 5, 4, 4), both(pad=2, spread=2)),  # Blocks end in a tap.
@@ -351,7 +357,7 @@ def convolve(image=(1, 5, 5, 4), output=(1, 3, 3, 6), slides=PLAIN, method="dire
     "error, bind",
     [
         (UsageError, lambda: convolve(method="fourier")),
-        (ShapeError, lambda: convolve(method="depthwise")),
+        (ShapeError, lambda: PackedFilters((2, 3, 9, 3, 3), "depthwise")),
         (UsageError, lambda: convolve(method="winograd4", slides=both(stride=2))),
         (ShapeError, lambda: convolve(image=(1, 5, 5, 3))),
         (ShapeError, lambda: convolve(output=(2, 3, 3, 6))),

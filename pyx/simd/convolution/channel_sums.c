@@ -128,8 +128,8 @@ static int sum_in_parts(struct correlation correlation, int64_t taps, task_fn ta
         .row = round_up(gradient->channels, LINE_FLOATS),
     };
     int64_t sum_floats = plan.parts * taps * plan.row;
-    plan.sums = shared_scratch((sum_floats + repeated_floats(&correlation)) * sizeof(float));
-    if (!plan.sums || repeat_channels(&plan.correlation, plan.sums + sum_floats) ||
+    plan.sums = shared_scratch((sum_floats + section_floats(&correlation)) * sizeof(float));
+    if (!plan.sums || make_sections(&plan.correlation, plan.sums + sum_floats) ||
         parallel_for(task, &plan, plan.parts, 0))
         return KERNEL_OUT_OF_MEMORY;
     add_parts(&plan, to);
@@ -138,7 +138,8 @@ static int sum_in_parts(struct correlation correlation, int64_t taps, task_fn ta
 
 int KERNEL(channel_sum)(const struct channel_sum_job *job)
 {
-    struct correlation correlation = {.input = job->image, .output = job->image};
+    struct correlation correlation = {
+        .input = job->image, .output = job->image, .groups = job->image.channels};
     return sum_in_parts(correlation, 1, bias_task, job->sums);
 }
 

@@ -94,8 +94,8 @@ DECLARE_KERNEL(int, direct_forward, (const struct forward_job *job));
 DECLARE_KERNEL(int, winograd_forward, (const struct forward_job *job));
 /* The stride is 1. The filters are packed by pack_scattering. */
 DECLARE_KERNEL(int, scatter_forward, (const struct forward_job *job));
-/* Each group has one input channel, or else 2, 4 or 8 and as many outputs. The filters are packed
- * as if they were all of one group. */
+/* Each group has at most 8 input channels. The filters are packed as if they were all of one
+ * group. */
 DECLARE_KERNEL(int, depthwise_forward, (const struct forward_job *job));
 
 DECLARE_KERNEL(int, direct_gradient, (const struct gradient_job *job));

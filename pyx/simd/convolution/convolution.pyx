@@ -338,7 +338,7 @@ cdef int64_t checked_tile(str method, tuple shape) except -1:
         raise UsageError(f'the method must be one of {list(TILES)}, not "{method}"')
     if (
         len(shape) != 5 or not 0 < np.prod(shape, dtype=object) < 2 ** 31
-        or (method == "depthwise" and shape[2] != 1 and shape[1:3] not in ((2, 2), (4, 4), (8, 8)))
+        or (method == "depthwise" and shape[2] > 8)
         or (TILES[method] and shape[3:] not in ((3, 3), (5, 5)))
     ):
         raise ShapeError(f"the {method} kernel cannot take filters of shape {shape}")

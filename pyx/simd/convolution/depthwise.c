@@ -9,8 +9,9 @@
 enum { SEGMENT_PIXELS = 32 * TILE_PIXELS, TASK_OUTPUTS = 8192 };
 
 struct plan {
-    struct forward_job job; /* Its input has as many channels as its output. */
+    struct forward_job job; /* Its input has been rearranged, if the lanes did not match. */
     int64_t group_inputs, lines, tasks;
+    bool has_sections; /* More than one. */
 };
 
 /* Some outputs of one phase of one row, with the rows of taps that meet the input there. */
@@ -67,17 +68,18 @@ INLINE void add_window(int taps, int stride, int vectors, tile_sums sums,
 }
 
 /* `filters` are in a panel of `width` channels. `size` is that of a member. */
-INLINE void convolve_tile(int taps, int stride, int size, int vectors,
+INLINE void convolve_tile(int taps, int stride, int size, int inputs, int vectors,
                           const struct forward_job *job, const struct segment *segment,
                           const float *const sources[], const float *filters, int64_t width,
                           struct destination to)
 {
     tile_sums sums;
     clear_tile(TILE_PIXELS, vectors, sums);
-    int inputs = size ? size : 1;
-    for (int i = 0; i < inputs; i++)
-        add_window(taps, stride, vectors, sums, segment, sources, (struct member){size, i},
-                   filters + i * width, inputs * width, to);
+    for (int i = 0; i < inputs; i++) {
+        struct member member = {size, i, i * job->correlation.output.channels};
+        add_window(taps, stride, vectors, sums, segment, sources, member, filters + i * width,
+                   inputs * width, to);
+    }
     finish_tile(TILE_PIXELS, vectors, sums, job, to);
 }
 
@@ -95,13 +97,13 @@ INLINE void prefetch_ahead(int stride, const float *input, const float *output,
     }
 }
 
-INLINE void convolve_segment_as(int taps, int stride, int size, const struct forward_job *job,
-                                const struct segment *shared)
+INLINE void convolve_segment_as(int taps, int stride, int size, int inputs,
+                                const struct forward_job *job, const struct segment *shared)
 {
     const struct segment copy = *shared, *segment = &copy; /* No store can alias a local. */
     const struct correlation *c = &job->correlation;
     int64_t channels = c->output.channels, whole = channels - channels % PANEL_WIDTH;
-    int64_t all_taps = c->y.kernel * c->x.kernel * (size ? size : 1), pixels[TILE_PIXELS];
+    int64_t all_taps = c->y.kernel * c->x.kernel * inputs, pixels[TILE_PIXELS];
     int64_t next_output = (segment->first_pixel + TILE_PIXELS) * c->output.stride;
     for (int64_t x = 0; x < segment->pixels; x += TILE_PIXELS) {
         UNROLL for (int r = 0; r < TILE_PIXELS; r++)
@@ -111,12 +113,12 @@ INLINE void convolve_segment_as(int taps, int stride, int size, const struct for
         for (; to.channel < whole; to.channel += PANEL_WIDTH) {
             prefetch_ahead(stride, c->input.data, c->output.data, segment, next_output,
                            x * channels + to.channel * TILE_PIXELS);
-            convolve_tile(taps, stride, size, PANEL_VECTORS, job, segment, sources,
+            convolve_tile(taps, stride, size, inputs, PANEL_VECTORS, job, segment, sources,
                           job->packed + to.channel * all_taps, PANEL_WIDTH, to);
         }
         for (; to.channel < channels; to.channel += VEC_LANES) {
             to.columns = channels - to.channel;
-            convolve_tile(taps, stride, size, 1, job, segment, sources,
+            convolve_tile(taps, stride, size, inputs, 1, job, segment, sources,
                           job->packed + whole * all_taps + to.channel - whole,
                           round_up(channels - whole, VEC_LANES), to);
         }
@@ -127,15 +129,15 @@ static __attribute__((noinline)) void convolve_segment(const struct forward_job 
                                                        const struct segment *segment)
 {
     if (!segment->stride)
-        convolve_segment_as(0, 0, 0, job, segment);
+        convolve_segment_as(0, 0, 0, 1, job, segment);
     else if (segment->taps == 3 && segment->stride == 1)
-        convolve_segment_as(3, 1, 0, job, segment);
+        convolve_segment_as(3, 1, 0, 1, job, segment);
     else if (segment->taps == 3)
-        convolve_segment_as(3, 2, 0, job, segment);
+        convolve_segment_as(3, 2, 0, 1, job, segment);
     else if (segment->stride == 1)
-        convolve_segment_as(5, 1, 0, job, segment);
+        convolve_segment_as(5, 1, 0, 1, job, segment);
     else
-        convolve_segment_as(5, 2, 0, job, segment);
+        convolve_segment_as(5, 2, 0, 1, job, segment);
 }
 
 static __attribute__((noinline)) void convolve_groups(int size, const struct forward_job *job,
@@ -144,11 +146,17 @@ static __attribute__((noinline)) void convolve_groups(int size, const struct for
     if (size < 2)
         __builtin_unreachable();
     if (!segment->stride)
-        convolve_segment_as(0, 0, size, job, segment);
+        convolve_segment_as(0, 0, size, size, job, segment);
     else if (segment->stride == 1)
-        convolve_segment_as(3, 1, size, job, segment);
+        convolve_segment_as(3, 1, size, size, job, segment);
     else
-        convolve_segment_as(3, 2, size, job, segment);
+        convolve_segment_as(3, 2, size, size, job, segment);
+}
+
+static __attribute__((noinline)) void convolve_sections(int inputs, const struct forward_job *job,
+                                                        const struct segment *segment)
+{
+    convolve_segment_as(0, 0, 0, inputs, job, segment);
 }
 
 /* Fills in the sources of a segment whose first output reads (start.n, start.y, start.x) first. */
@@ -158,7 +166,8 @@ static void fill_table(struct segment *segment, const struct plan *plan, struct 
     int64_t pixels = round_up(segment->pixels, TILE_PIXELS);
     const struct image *input = &plan->job.correlation.input;
     bool unrolled = (x.taps == 3 || (x.taps == UNROLLED_TAPS && plan->group_inputs == 1)) &&
-                    x.stride <= UNROLLED_STRIDE && x.dilation == 1 && x.tap_step == 1;
+                    x.stride <= UNROLLED_STRIDE && x.dilation == 1 && x.tap_step == 1 &&
+                    !plan->has_sections;
     segment->stride = unrolled ? x.stride : 0;
     segment->row_sources = unrolled ? unrolled_sources(x.taps, x.stride) : x.taps * SEGMENT_PIXELS;
     segment->input_row = input->width * input->stride;
@@ -198,7 +207,9 @@ static void convolve_row(const struct plan *plan, int64_t n, int64_t row, const 
             };
             struct place start = {n, top + taps.first * y.dilation, x.origin + done * x.stride};
             fill_table(&segment, plan, x, start, y.dilation, zeros);
-            if (plan->group_inputs > 1)
+            if (plan->has_sections)
+                convolve_sections(plan->group_inputs, &plan->job, &segment);
+            else if (plan->group_inputs > 1)
                 convolve_groups(plan->group_inputs, &plan->job, &segment);
             else
                 convolve_segment(&plan->job, &segment);
@@ -208,7 +219,7 @@ static void convolve_row(const struct plan *plan, int64_t n, int64_t row, const 
 
 static size_t zero_bytes(const struct correlation *c)
 {
-    return round_up(c->output.channels, LINE_FLOATS) * sizeof(float);
+    return round_up(c->input.channels, LINE_FLOATS) * sizeof(float);
 }
 
 static void convolve_task(const void *shared, int64_t task, void *scratch)
@@ -227,11 +238,13 @@ int KERNEL(depthwise_forward)(const struct forward_job *job)
     const struct correlation *c = &job->correlation;
     struct plan plan = {.job = *job, .lines = c->output.num * c->output.height};
     plan.group_inputs = c->input.channels / c->groups;
+    plan.has_sections = plan.group_inputs > 1 && !lanes_match(c);
     int64_t outputs = pixel_count(&c->output) * c->output.channels * plan.group_inputs;
     plan.tasks = min64(plan.lines, ceil_div(outputs, TASK_OUTPUTS));
     int64_t sources = min64(c->y.kernel, c->input.height) * c->x.kernel * SEGMENT_PIXELS;
-    size_t scratch_bytes = zero_bytes(c) + sources * sizeof(float *);
-    float *repeated = shared_scratch(repeated_floats(c) * sizeof(float));
-    return !repeated || repeat_channels(&plan.job.correlation, repeated) ||
-           parallel_for(convolve_task, &plan, plan.tasks, scratch_bytes);
+    float *sections = shared_scratch(section_floats(c) * sizeof(float));
+    if (!sections || make_sections(&plan.job.correlation, sections))
+        return KERNEL_OUT_OF_MEMORY;
+    size_t scratch_bytes = zero_bytes(&plan.job.correlation) + sources * sizeof(float *);
+    return parallel_for(convolve_task, &plan, plan.tasks, scratch_bytes);
 }

@@ -9,9 +9,11 @@ enum { TILE_PIXELS = 4 };
 /* Windows whose rows have code of their own. Neighbouring outputs then share their loads. */
 enum { UNROLLED_TAPS = 5, UNROLLED_STRIDE = 2 };
 
-/* Input `index` of each group of `size` channels. With no size, each channel is its own input. */
+/* Input `index` of each group of `size` channels. With no size, each channel has its input in the
+ * same place of a section, which starts at `start`. */
 struct member {
     int size, index;
+    int64_t start;
 };
 
 /* What the lanes of a destination's vector `v` take from a pixel. */
@@ -19,7 +21,7 @@ INLINE vec load_inputs(const float *pixel, struct member member, struct destinat
 {
     int64_t channel = to.channel + v * VEC_LANES;
     if (!member.size)
-        return vec_load_upto(pixel + channel, to.columns);
+        return vec_load_upto(pixel + member.start + channel, to.columns);
     if (VEC_LANES <= 8 && member.size >= VEC_LANES)
         return vec_splat(pixel[(channel & -member.size) + member.index]);
     vec values = vec_load_upto(pixel + channel, to.columns);
