@@ -109,7 +109,7 @@ def test_time_has_caffes_lines_and_a_table(caplog, capsys):
 
 def test_time_runs_a_net_without_fillers_on_values_like_real_ones(monkeypatch):
     Path("net").write_text("""
-    input: "x" input_dim: [1, 8, 9, 9]
+    input: "x" input_dim: [1, 8, 9, 11] input: "im_info" input_dim: [1, 3, 1, 1]
     layer { name: "y" type: "Convolution" bottom: "x" top: "y"
       convolution_param { num_output: 32 kernel_size: 3 } }
     layer { name: "norm" type: "BatchNorm" bottom: "y" top: "y" }
@@ -121,6 +121,7 @@ def test_time_runs_a_net_without_fillers_on_values_like_real_ones(monkeypatch):
     y = timed[0].blobs["y"].read()
     assert 0.3 < np.mean(y > 0) < 0.7
     assert 0.5 < y.max() < 10
+    assert timed[0].blobs["im_info"].read().ravel().tolist() == [9, 11, 1]
 
 
 def test_time_rates_a_kernel_by_all_the_layers_in_it(monkeypatch, capsys):

@@ -65,6 +65,10 @@ def _make_up_input(engine: Engine) -> None:
     if engine.input_names and all(node.type != "Embed" for node in engine.nodes):
         values = engine.blobs[engine.input_names[0]].overwrite()
         values[...] = np.random.default_rng(0).random(values.shape, np.float32)
+        if "im_info" in engine.input_names:  # Faster R-CNN's height, width and scales.
+            info = engine.blobs["im_info"].overwrite()
+            info[...] = 1
+            info.flat[:2] = values.shape[-2:]
 
 
 def _make_up_weights(engine: Engine) -> None:
