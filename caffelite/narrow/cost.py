@@ -6,7 +6,7 @@ import math
 
 from caffelite._kernels import runtime
 from caffelite._kernels.narrow import Variant
-from caffelite.simd.convolution_method import Correlation
+from caffelite.simd.convolution_method import STREAM_COST, Correlation
 
 # Multiply-adds in the time of one in float32, with vectors of the same width. Those of the AVX2
 # and AVX-512 kernels are measured; the others follow from counting instructions.
@@ -21,7 +21,7 @@ _SPEEDS = {
     "bfloat16_neon": 0.6,
 }
 _LANES = 8  # As `Correlation` counts them.
-_BYTE_COST = 3  # Per byte of weights that comes from memory. It overlaps with the arithmetic.
+_BYTE_COST = STREAM_COST / 4  # Per byte of weights that comes from memory.
 _LEAST_GAIN = 1.1  # Below it, an estimate cannot tell a gain from a loss.
 _WINOGRAD_SLACK = 1.2  # Its products are smaller, and run further from the peak.
 _ROUNDING_COST = 8  # Per output.

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from caffelite._kernels import runtime
 from caffelite._kernels.convolution import TILES
 from caffelite.core.storage import Shape
 
@@ -17,7 +18,9 @@ Slide = tuple[int, int, int, int]  # Stride, pad, dilation, spread: see convolut
 _LANES = 8  # Channels come in whole vectors. The choice is the same on every instruction set.
 _NARROWEST = 14  # Fewer channels than this take as long.
 _TRANSFORM_COST = 14  # Per point and channel of a Winograd tile, either way.
-_STREAM_COST = 12  # Per weight that comes from memory. It overlaps with the arithmetic.
+# Per weight that comes from memory. It overlaps with the arithmetic. A Xeon's core multiplies as
+# fast as any, but draws far less from memory.
+STREAM_COST = 30 if "avx512" in runtime.supported_isas() and not runtime.is_amd() else 12
 _REWRITE_COST = 40  # Per weight that is packed again, or summed, in every pass.
 _PIXEL_COST = 300  # Per output pixel of a tile that holds only a few channels.
 _RUN_COST = 50  # Per entry of a table.
@@ -93,7 +96,7 @@ class Correlation(NamedTuple):
         rows, columns = min(pixels), height * width * (outputs if is_spread else inputs)
         copied = rows * columns + pixels[0] * inputs + pixels[1] * outputs
         weights = height * width * inputs * outputs
-        products = weights * max(1.5 * rows, _STREAM_COST * self.output[0])
+        products = weights * max(1.5 * rows, STREAM_COST * self.output[0])
         return products + copied * _COLUMN_COST + _CALL_COST / groups
 
     def _winograd_cost(self, tile: int) -> float:
@@ -114,7 +117,7 @@ class Correlation(NamedTuple):
         return self._product_cost(columns * inputs, pixels) + adding + finishing
 
     def _product_cost(self, weights: int, uses: float) -> float:
-        return weights * (max(uses, _STREAM_COST) + self.training * _REWRITE_COST)
+        return weights * (max(uses, STREAM_COST) + self.training * _REWRITE_COST)
 
     def _has_dense_rows(self) -> bool:
         """Whether a row of taps lies together in an image, and counts as one run."""

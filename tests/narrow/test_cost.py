@@ -6,6 +6,7 @@ import pytest
 
 from caffelite._kernels import runtime
 from caffelite.narrow import cost
+from caffelite.simd import convolution_method
 from caffelite.simd.convolution_method import Correlation
 from tests.narrow.nets import CLASSIC, kernels, unit
 from tests.net.prototxt import conv, inputs, layer, make_net
@@ -39,7 +40,8 @@ def test_only_layers_that_gain_are_narrow(isa, is_amd, variant, narrow, monkeypa
 
 
 def test_a_winograd_layer_goes_narrow_rather_than_widen_a_concat(monkeypatch):
-    monkeypatch.setattr(cost, "speed", lambda variant: 2.0)
+    monkeypatch.setattr(cost, "speed", lambda variant: 2.0)  # Both as on a Zen 4.
+    monkeypatch.setattr(convolution_method, "STREAM_COST", 12)
     fire = inputs("x", 1, 64, 16, 16) + unit("squeeze", "x", 48, 1) + unit("wide", "squeeze", 96)
     joined = unit("side", "squeeze", 96, 1) + layer("all", "Concat", "side wide")
     found = []
