@@ -6,21 +6,23 @@ Costs are in multiply-adds: what else a kernel does counts as many as would take
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from caffelite._kernels import runtime
 from caffelite._kernels.convolution import TILES
+from caffelite.core.cpu import default_isa
 from caffelite.core.storage import Shape
 
 Slide = tuple[int, int, int, int]  # Stride, pad, dilation, spread: see convolution.h.
 
-_LANES = 8  # Channels come in whole vectors. The choice is the same on every instruction set.
+_LANES = 8  # Channels come in whole vectors. This stands for any instruction set.
 _NARROWEST = 14  # Fewer channels than this take as long.
 _TRANSFORM_COST = 14  # Per point and channel of a Winograd tile, either way.
 # Per weight that comes from memory. It overlaps with the arithmetic. A Xeon's core multiplies as
 # fast as any, but draws far less from memory.
-STREAM_COST = 30 if "avx512" in runtime.supported_isas() and not runtime.is_amd() else 12
+STREAM_COST = 30 if default_isa(os.environ) == "avx512" and not runtime.is_amd() else 12
 _REWRITE_COST = 40  # Per weight that is packed again, or summed, in every pass.
 _PIXEL_COST = 300  # Per output pixel of a tile that holds only a few channels.
 _RUN_COST = 50  # Per entry of a table.
