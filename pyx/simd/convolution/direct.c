@@ -5,6 +5,7 @@ enum {
     FEW_PIXELS = 48, /* The bounds of a task's pixels. */
     MANY_PIXELS = 256,
     TASK_WORK = 800000, /* Multiplications that dwarf the cost of starting a task. */
+    STREAM_LEAD_BYTES = 16 * 1024,
     MOST_TABLE_ENTRIES = 1 << 16,
 };
 
@@ -28,6 +29,16 @@ static struct lookahead next_pixels(const struct plan *plan, const struct table 
     return look_ahead_by((uintptr_t)last, bytes, panels * panel_depth(c));
 }
 
+/* A lone tile, as of an InnerProduct at batch 1, stays just ahead in its own panel. That may be
+ * larger than the cache, which would then drop the next one before its turn. */
+static struct lookahead next_weights(const struct panel *panel, const struct panel *next,
+                                     int64_t pixels)
+{
+    if (pixels > TILE_ROWS)
+        return look_ahead(next->weights, pixels);
+    return (struct lookahead){(uintptr_t)panel->weights + STREAM_LEAD_BYTES, CACHE_LINE};
+}
+
 static void convolve_panels(const struct plan *plan, const struct table *table, struct range panels)
 {
     int64_t group = panels.first / plan->group_panels;
@@ -42,7 +53,7 @@ static void convolve_panels(const struct plan *plan, const struct table *table, 
         }
         next = panel_at(plan->job, group, column);
         if (!plan->keeps_weights)
-            ahead = look_ahead(next.weights, table->pixels);
+            ahead = next_weights(&panel, &next, table->pixels);
         KERNEL(convolve_panel)(plan->job, table, &panel, &ahead);
     }
 }
