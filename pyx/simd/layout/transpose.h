@@ -24,6 +24,7 @@ typedef float quad __attribute__((vector_size(16), aligned(4)));
 #ifdef __clang__
 #define SHUFFLE(a, b, lanes) __builtin_shufflevector(a, b, lanes)
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#pragma clang diagnostic ignored "-Wpass-failed" /* That is only a hint. */
 #else
 typedef int32_t row_lanes __attribute__((vector_size(4 * TILE)));
 #define SHUFFLE(a, b, lanes) __builtin_shuffle(a, b, (row_lanes){lanes})
